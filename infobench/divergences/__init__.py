@@ -1,0 +1,1 @@
+"""Divergence records, by family, and the checks on their input."""

@@ -1,0 +1,1 @@
+"""Compilation and caching, vector arithmetic, and threads."""

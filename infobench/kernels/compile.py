@@ -1,0 +1,121 @@
+"""Numba compilation with the project's flags, and a disk cache that is never stale."""
+
+import hashlib
+import pickle
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import numba
+import numpy as np
+from numba.core.caching import FunctionCache, NullCache
+from numba.core.ccallback import CFunc
+
+_PACKAGE = Path(__file__).parents[1]
+_BASE_LAYERS = ("kernels", "divergences", "tiles")
+_TOP_LAYERS = ("harness", "claims", "cli")
+
+
+def kernel(function: Callable[..., Any] | None = None, *, fastmath: tuple[str, ...] = ()) -> Any:
+    """Compile a serial kernel that releases the GIL, and cache it on disk.
+
+    `fastmath` names single LLVM flags: the whole set would assume away infinity. A closure
+    needs a `__qualname__` of its own, because the cache tells kernels apart by name.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        compiled = numba.njit(nogil=True, error_model="numpy", fastmath=set(fastmath))(function)
+        compiled._cache = _disk_cache(function, function.__module__)
+        return compiled
+
+    return decorate if function is None else decorate(function)
+
+
+def callback(function: Callable[..., Any], signature: Any, *, source: str | None) -> Any:
+    """Compile a C function, for kernels to call by its `.address`.
+
+    `source` is the module that its code comes from; None keeps it out of the disk cache.
+    """
+    compiled = CFunc(
+        function, (signature.args, signature.return_type), {}, {"error_model": "numpy"}
+    )
+    if source is not None:
+        compiled._cache = _disk_cache(function, source)
+    compiled.compile()
+    return compiled
+
+
+def readonly(array: np.ndarray) -> np.ndarray:
+    """A read-only view. Numba compiles once for each value of that flag, so inputs settle it."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def _disk_cache(function: Callable[..., Any], module: str) -> Any:
+    package, _, rest = module.partition(".")
+    if package != _PACKAGE.name:
+        return NullCache()
+    try:
+        return _SourceCache(function, _sources_digest(rest.partition(".")[0]))
+    except RuntimeError:  # no writable folder anywhere
+        return NullCache()
+
+
+@cache
+def _sources_digest(layer: str) -> str:
+    """A hash of every source file that the import rules let this layer reach."""
+    folders = ["."] if layer in _TOP_LAYERS else sorted({*_BASE_LAYERS, layer})
+    digest = hashlib.sha256()
+    for folder in folders:
+        for path in sorted((_PACKAGE / folder).rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+class _SourceCache(FunctionCache):
+    """Numba's cache, keyed on all sources involved: its own watches the defining file only."""
+
+    def __init__(self, function: Callable[..., Any], digest: str) -> None:
+        super().__init__(function)
+        name = f"{function.__module__}.{function.__qualname__}".replace("<locals>", "")
+        self._cache_file = _EntryFiles(Path(self.cache_path), name, digest)
+
+    def _index_key(self, signature: Any, codegen: Any) -> str:
+        machine = (codegen.magic_tuple(), numba.__version__, self._impl.filename_base)
+        return hashlib.sha256(repr((signature, machine)).encode()).hexdigest()[:16]
+
+
+class _EntryFiles:
+    """One file an entry. Numba's shared index can mismatch entries that two processes save."""
+
+    def __init__(self, folder: Path, name: str, digest: str) -> None:
+        self._folder, self._name, self._digest = folder, name, digest
+
+    def _path(self, key: str) -> Path:
+        return self._folder / f"{self._name}-{self._digest}-{key}.nbc"
+
+    def load(self, key: str) -> Any:
+        try:
+            return pickle.loads(self._path(key).read_bytes())
+        except (OSError, EOFError, pickle.UnpicklingError):
+            return None
+
+    def save(self, key: str, entry: Any) -> None:
+        draft = self._folder / f"{uuid4().hex}.tmp"
+        with suppress(OSError):  # a full disk costs a compilation next time, not this result
+            try:
+                draft.write_bytes(numba.core.serialize.dumps(entry))
+                draft.replace(self._path(key))
+            finally:
+                draft.unlink(missing_ok=True)
+            for path in self._folder.glob(f"{self._name}-*.nbc"):
+                if self._digest not in path.name:
+                    path.unlink()
+
+    def flush(self) -> None:
+        for path in self._folder.glob(f"{self._name}-*.nbc"):
+            path.unlink(missing_ok=True)

@@ -1,0 +1,121 @@
+"""A thread pool for serial kernels that release the GIL.
+
+Unlike `parallel=True`, it is safe from several threads and after a fork, and Ctrl-C waits for
+one task only. Tasks are cut without regard to the thread count, so results do not depend on it.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numba
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
+# Set inside a parallel task; the event fires when the call that it belongs to has failed.
+_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+
+
+@contextmanager
+def threads(n: int) -> Iterator[None]:
+    """Use at most `n` threads for the calls that this thread makes inside the block.
+
+    `NUMBA_NUM_THREADS` limits the whole process. Results are the same for any count.
+
+    Examples
+    --------
+    >>> import infobench as ib
+    >>> with ib.threads(1):
+    ...     ib.total_variation([1, 0], [0, 1])
+    1.0
+    """
+    if not isinstance(n, Integral) or n < 1:
+        raise ValueError(f"the number of threads must be a whole number, at least 1; got {n!r}")
+    token = _limit.set(int(n))
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+def thread_count() -> int:
+    """How many threads a call made from here may use."""
+    if _abandoned.get() is not None:
+        return 1
+    most = numba.config.NUMBA_NUM_THREADS
+    return min(_limit.get() or most, most)
+
+
+def spans(count: int, step: int, start: int = 0) -> list[slice]:
+    """Cut `range(start, count)` into slices of `step` items, at least one each."""
+    step = max(step, 1)
+    return [slice(first, min(first + step, count)) for first in range(start, count, step)]
+
+
+def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+    """`[work(task) for task in tasks]`, on the allowed threads. Nested calls run serially.
+
+    Keep a task under half a second, so that Ctrl-C is prompt. If several tasks raise, the
+    earliest one's error is reported.
+    """
+    helpers = min(thread_count(), len(tasks)) - 1
+    if helpers < 1:
+        return [_unless_abandoned(work, task) for task in tasks]
+
+    results: list[Any] = [None] * len(tasks)
+    errors: dict[int, Exception] = {}
+    queue, queue_lock, abandoned = enumerate(tasks), threading.Lock(), threading.Event()
+
+    def drain() -> None:
+        token = _abandoned.set(abandoned)
+        try:
+            while not errors and not abandoned.is_set():
+                with queue_lock:
+                    item = next(queue, None)
+                if item is None:
+                    return
+                try:
+                    results[item[0]] = work(item[1])
+                except Exception as error:
+                    errors[item[0]] = error
+        finally:
+            _abandoned.reset(token)
+
+    futures = []
+    try:
+        futures = [_pool().submit(drain) for _ in range(helpers)]
+        drain()
+        for future in futures:
+            if not future.cancel():
+                future.result()
+    except BaseException:
+        abandoned.set()
+        wait([future for future in futures if not future.cancel()])
+        raise
+    if errors:
+        raise errors[min(errors)]
+    return results
+
+
+def _unless_abandoned(work: Callable[[Task], Result], task: Task) -> Result:
+    abandoned = _abandoned.get()
+    if abandoned is not None and abandoned.is_set():
+        raise CancelledError
+    return work(task)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, thread_name_prefix="infobench")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # threads do not survive a fork

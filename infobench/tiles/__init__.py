@@ -1,0 +1,1 @@
+"""Tiles of divergence values, and matrices built from them."""
