@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import Any
 
+from infobench.divergences.normalization import normalize
 from infobench.kernels.threads import threads
 
 __version__ = "0.1.0"
@@ -11,7 +12,7 @@ __version__ = "0.1.0"
 _LAZY_MODULES: set[str] = set()
 _LAZY_NAMES: dict[str, str] = {}
 
-__all__ = ["threads"]
+__all__ = ["normalize", "threads"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,105 @@
+"""The sets on which divergences are defined, and the check that rows lie in them."""
+
+import math
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from infobench.divergences.inputs import Rows, is_sparse
+from infobench.kernels.compile import kernel
+from infobench.kernels.threads import run_tasks, spans
+
+_LARGEST = sys.float_info.max
+_ENTRIES_PER_TASK = 1 << 19
+
+
+@kernel(fastmath=("reassoc",))
+def all_valid(entries: np.ndarray, width: int, low: float, high: float, slack: float) -> bool:
+    """Whether flattened rows lie in [low, high] and sum to 1 within `slack`."""
+    inside = True
+    for entry in range(entries.size):
+        inside &= (entries[entry] >= low) & (entries[entry] <= high)
+    if slack < math.inf:
+        for start in range(0, entries.size, width):
+            total = 0.0
+            for column in range(width):
+                total += entries[np.uintp(start + column)]
+            inside &= abs(total - 1.0) <= slack
+    return inside
+
+
+@dataclass(frozen=True)
+class Domain:
+    """Rows with entries in [low, high], whose sums are within `slack` of 1.
+
+    `admits` narrows it further: it tells, entry by entry, where a user's function is defined.
+    """
+
+    requirement: str
+    low: float = -_LARGEST
+    high: float = _LARGEST
+    slack: float = math.inf
+    admits: Callable[[np.ndarray], np.ndarray] | None = None
+
+    @property
+    def is_simplex(self) -> bool:
+        return self.slack < math.inf
+
+    def check(self, rows: Rows, name: str) -> None:
+        """Raise a ValueError that names the first place at which `rows` leave the domain."""
+        if is_sparse(rows):
+            self._check_sparse(rows, name)
+            return
+        width = rows.shape[1]
+
+        def check_span(span: slice) -> None:
+            block = rows[span]
+            valid = all_valid(block.ravel(), width, self.low, self.high, self.slack)
+            if not valid or self.admits is not None:
+                for entry in np.flatnonzero(~self._contains(block.ravel()))[:1]:
+                    row, column = divmod(entry, width)
+                    self._refuse(name, span.start + row, column, block[row, column])
+                self._check_sums(block.sum(axis=1, dtype=np.float64), name, span.start)
+
+        run_tasks(check_span, spans(len(rows), _ENTRIES_PER_TASK // width))
+
+    def _check_sparse(self, rows: Rows, name: str) -> None:
+        for entry in np.flatnonzero(~self._contains(rows.data))[:1]:
+            row = np.searchsorted(rows.indptr, entry, side="right") - 1
+            self._refuse(name, row, rows.indices[entry], rows.data[entry])
+        if not self._contains(np.zeros(1))[0]:
+            for row in np.flatnonzero(np.diff(rows.indptr) < rows.shape[1])[:1]:
+                self._refuse(name, row, np.argmin(rows[[row]].toarray() != 0), 0.0)
+        if self.is_simplex:
+            self._check_sums(rows.astype(np.float64, copy=False).sum(axis=1), name, 0)
+
+    def _contains(self, entries: np.ndarray) -> np.ndarray:
+        inside = (entries >= np.float64(self.low)) & (entries <= np.float64(self.high))
+        return inside if self.admits is None else inside & self.admits(entries)
+
+    def _refuse(self, name: str, row: int | np.integer, column: int | np.integer, x: float) -> None:
+        kind = "NaN" if np.isnan(x) else "infinite" if np.isinf(x) else f"{float(x):.6g}"
+        if np.isfinite(x) and x < 0:
+            kind = f"negative ({kind})"
+        raise ValueError(
+            f"row {row}, column {column} of {name} is {kind}, "
+            f"but entries must be {self.requirement}"
+        )
+
+    def _check_sums(self, sums: np.ndarray, name: str, first_row: int) -> None:
+        if not self.is_simplex:
+            return
+        for row in np.flatnonzero(np.abs(sums - 1) > self.slack)[:1]:
+            raise ValueError(
+                f"row {first_row + row} of {name} sums to {sums[row]:.10g}, but a distribution "
+                f"sums to 1 (within {self.slack:g}); infobench.normalize rescales counts"
+            )
+
+
+REALS = Domain("finite")
+NON_NEGATIVE = Domain("finite and at least 0", low=0.0)
+POSITIVE = Domain("finite and above 0", low=math.ulp(0.0))
+UNIT_INTERVAL = Domain("between 0 and 1", low=0.0, high=1.0)
+SIMPLEX = Domain("finite and at least 0", low=0.0, slack=1e-4)

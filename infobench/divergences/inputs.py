@@ -1,0 +1,136 @@
+"""Whatever users pass, turned into rows that the kernels can read."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from infobench.kernels.compile import readonly
+
+# A read-only, C-ordered float matrix, or a CSR array with sorted, distinct, non-zero entries.
+Rows = Any
+
+
+def is_sparse(data: Any) -> bool:
+    """As `scipy.sparse.issparse`, without the cost of importing SciPy."""
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and sparse.issparse(data)
+
+
+def is_labelled(data: Any) -> bool:
+    """Whether this is a pandas Series or DataFrame."""
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(data, pandas.Series | pandas.DataFrame)
+
+
+def as_rows(data: Any, name: str) -> Rows:
+    """A matrix as `Rows`. `name` is the argument's, for messages."""
+    rows, was_vector = as_rows_or_vector(data, name)
+    if was_vector:
+        raise ValueError(
+            f"{name} must be a matrix with one point a row, but it is a vector of length "
+            f"{rows.shape[1]}; for a single point pass [{name}]"
+        )
+    return rows
+
+
+def as_rows_or_vector(data: Any, name: str) -> tuple[Rows, bool]:
+    """A matrix or a vector as `Rows`, and whether it was a vector."""
+    array = data if is_sparse(data) else _as_array(data, name)
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, but its dtype is {array.dtype}")
+    if array.ndim not in (1, 2):
+        raise ValueError(f"{name} must be a vector or a matrix, but its shape is {array.shape}")
+    if array.shape[-1] == 0:
+        raise ValueError(f"{name} has no coordinates: its shape is {array.shape}")
+    was_vector = array.ndim == 1
+    if was_vector:
+        array = array.reshape(1, -1)
+    dtype = np.float32 if array.dtype.type is np.float32 else np.float64
+    return _settled(array, dtype), was_vector
+
+
+def alike(left: Rows, right: Rows, names: tuple[str, str]) -> tuple[Rows, Rows]:
+    """Two sets of rows of one width, in one dtype, both dense or both sparse."""
+    if left.shape[1] != right.shape[1]:
+        raise ValueError(
+            f"the lengths differ: {names[0]} has {left.shape[1]} coordinates "
+            f"and {names[1]} has {right.shape[1]}"
+        )
+    if left.dtype != right.dtype:
+        left, right = _settled(left, np.float64), _settled(right, np.float64)
+    if is_sparse(left) != is_sparse(right):
+        left, right = as_sparse(left), as_sparse(right)
+    return left, right
+
+
+def as_sparse(rows: Rows) -> Rows:
+    """The same rows in CSR form."""
+    from scipy.sparse import csr_array
+
+    return rows if is_sparse(rows) else csr_array(rows)
+
+
+def aligned(first: Any, second: Any, names: tuple[str, str], axes: tuple[int, ...]) -> Any:
+    """`second`, with its pandas labels in the order of `first`'s along the given axes.
+
+    Axis -1 holds the coordinates and axis -2 the rows. Labels that cannot be matched one to
+    one are an error.
+    """
+    if not (is_labelled(first) and is_labelled(second)):
+        return second
+    for axis in axes:
+        if min(first.ndim, second.ndim) < -axis:
+            continue
+        wanted, given = first.axes[axis], second.axes[axis]
+        if wanted.equals(given):
+            continue
+        what = f"the {'coordinate' if axis == -1 else 'row'} labels of {' and '.join(names)}"
+        advice = "give both the same labels, or pass .to_numpy() to pair them by position"
+        for name, own, other in ((names[0], wanted, given), (names[1], given, wanted)):
+            unmatched = own[~own.isin(other)].tolist()
+            if unmatched:
+                raise ValueError(f"{what} differ: only {name} has {unmatched[:3]}; {advice}")
+        if not (wanted.is_unique and given.is_unique):
+            raise ValueError(f"{what} repeat, in different orders; {advice}")
+        second = second.take(given.get_indexer(wanted), axis=second.ndim + axis)
+    return second
+
+
+def _as_array(data: Any, name: str) -> np.ndarray:
+    if type(data) is np.ndarray and data.dtype != object:
+        return data
+    if hasattr(data, "mask") and np.ma.is_masked(data):
+        place = np.argwhere(data.mask)[0].tolist()
+        raise ValueError(f"{name}{place} is masked; fill or drop the masked entries")
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"the rows of {name} differ in length: {error}") from None
+    return _parsed(array, name) if array.dtype == object and array.ndim else array
+
+
+def _parsed(objects: np.ndarray, name: str) -> np.ndarray:
+    """Numbers from an array of Python objects, as mixed and nullable pandas columns give."""
+    try:
+        return objects.astype(np.float64)
+    except (TypeError, ValueError, OverflowError):
+        for place, value in np.ndenumerate(objects):
+            try:
+                float(value)
+            except (TypeError, ValueError, OverflowError):
+                raise ValueError(f"{name}{list(place)} is {value!r}, not a real number") from None
+        raise
+
+
+def _settled(matrix: Any, dtype: type) -> Rows:
+    if not is_sparse(matrix):
+        return readonly(np.require(matrix, dtype, ["C", "A", "E"]))
+    from scipy.sparse import csr_array
+
+    rows = csr_array(matrix.astype(dtype, copy=False))
+    if not (rows.has_canonical_format and rows.data.all()):
+        rows = rows.copy()
+        rows.sum_duplicates()
+        rows.eliminate_zeros()
+    return rows

@@ -1,0 +1,72 @@
+"""Counts into distributions, on request only."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from infobench.divergences.domain import NON_NEGATIVE
+from infobench.divergences.inputs import as_rows_or_vector, is_labelled, is_sparse
+from infobench.kernels.memory import allocate
+
+
+def normalize(X: Any, pseudocount: float = 0.0) -> Any:
+    """Add `pseudocount` to every entry, then scale each row to sum to 1.
+
+    Parameters
+    ----------
+    X : vector or matrix
+        Non-negative counts or weights, one point a row.
+    pseudocount : float
+        Smooths away zeros, at which KL and its relatives are infinite.
+
+    Returns
+    -------
+    float64 rows of the same shape. pandas objects keep their labels. Sparse input stays
+    sparse, unless a pseudocount fills it.
+
+    Examples
+    --------
+    >>> import infobench as ib
+    >>> ib.normalize([2, 0], pseudocount=1)
+    array([0.75, 0.25])
+    """
+    if not (isinstance(pseudocount, Real) and 0 <= pseudocount < math.inf):
+        raise ValueError(f"pseudocount must be finite and at least 0; got {pseudocount!r}")
+    rows, was_vector = as_rows_or_vector(X, "X")
+    NON_NEGATIVE.check(rows, "X")
+    if is_sparse(rows) and pseudocount == 0:
+        shares = rows.astype(np.float64)
+        _rescale(shares.data, shares.indptr)
+        return shares.reshape(-1) if was_vector else shares
+
+    shares = allocate(rows.shape, np.float64, "a pseudocount makes every entry non-zero")
+    if is_sparse(rows):
+        rows.astype(np.float64).toarray(out=shares)
+    else:
+        shares[:] = rows
+    if pseudocount:
+        shrink = 0.5 if pseudocount > 1 else 1.0  # exact, and the sum cannot overflow
+        shares *= shrink
+        shares += shrink * pseudocount
+    _rescale(shares.reshape(-1), np.arange(len(shares) + 1) * shares.shape[1])
+    shares = shares[0] if was_vector else shares
+    if not is_labelled(X):
+        return shares
+    return type(X)(shares, X.index, **({"name": X.name} if was_vector else {"columns": X.columns}))
+
+
+def _rescale(entries: np.ndarray, bounds: np.ndarray) -> None:
+    """Divide each stretch entries[bounds[i]:bounds[i + 1]] by its sum, in place."""
+    lengths = np.diff(bounds)
+    sums = np.zeros(len(lengths))
+    with np.errstate(over="ignore"):
+        sums[lengths > 0] = np.add.reduceat(entries, bounds[:-1][lengths > 0])
+    for row in np.flatnonzero(sums == 0)[:1]:
+        raise ValueError(f"row {row} of X is all zero; drop it or give a pseudocount")
+    for row in np.flatnonzero(np.isinf(sums)):
+        stretch = entries[bounds[row] : bounds[row + 1]]
+        stretch /= stretch.max()
+        sums[row] = stretch.sum()
+    entries /= np.repeat(sums, lengths)

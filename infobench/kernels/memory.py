@@ -1,0 +1,28 @@
+"""Allocation that refuses at once what the machine cannot hold."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+_ALWAYS_FITS = 1 << 26  # bytes; asking the system takes longer than small jobs do
+
+
+class TooLargeError(MemoryError, ValueError):
+    """A result would not fit in memory. It is a fault of the input, so also a ValueError."""
+
+
+def allocate(shape: tuple[int, ...], dtype: Any, advice: str) -> np.ndarray:
+    """`np.empty`, checked first: systems promise more than they have, and kill on first use."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size > _ALWAYS_FITS:
+        import psutil
+
+        available = psutil.virtual_memory().available
+        if size > available:
+            raise TooLargeError(
+                f"the result, {' × '.join(f'{side:,}' for side in shape)} {np.dtype(dtype)} "
+                f"values, needs {size / 1e9:,.1f} GB, but {available / 1e9:,.1f} GB of memory "
+                f"is available; {advice}"
+            )
+    return np.empty(shape, dtype)
