@@ -9,7 +9,7 @@ from infobench.kernels.threads import threads
 __version__ = "0.1.0"
 
 # Loaded on first use, because SciPy and scikit-learn take longer to import than the rest.
-_LAZY_MODULES: set[str] = set()
+_LAZY_MODULES: set[str] = {"datasets"}
 _LAZY_NAMES: dict[str, str] = {}
 
 __all__ = ["normalize", "threads"]
