@@ -10,7 +10,12 @@ __version__ = "0.1.0"
 
 # Loaded on first use, because SciPy and scikit-learn take longer to import than the rest.
 _LAZY_MODULES: set[str] = {"datasets"}
-_LAZY_NAMES: dict[str, str] = {}
+_LAZY_NAMES: dict[str, str] = {
+    "CapProjection": "projections.cap",
+    "RandomProjection": "projections.euclidean",
+    "SphereProjection": "projections.euclidean",
+    "min_dim": "projections.bounds",
+}
 
 __all__ = ["normalize", "threads"]
 
