@@ -39,7 +39,7 @@ def callback(function: Callable[..., Any], signature: Any, *, source: str | None
 
     `source` is the module that its code comes from; None keeps it out of the disk cache.
     """
-    compiled = CFunc(
+    compiled: Any = CFunc(
         function, (signature.args, signature.return_type), {}, {"error_model": "numpy"}
     )
     if source is not None:
