@@ -47,6 +47,11 @@ class Domain:
     def is_simplex(self) -> bool:
         return self.slack < math.inf
 
+    def is_edge(self, entry: float) -> bool:
+        """Whether the entry is in the domain, with its outside just to one side."""
+        inside = self.contains(entry + np.array([0, -1e-9, 1e-9]))
+        return bool(inside[0] and not inside.all())
+
     def check(self, rows: Rows, name: str) -> None:
         """Raise a ValueError that names the first place at which `rows` leave the domain."""
         if is_sparse(rows):
@@ -58,7 +63,7 @@ class Domain:
             block = rows[span]
             valid = all_valid(block.ravel(), width, self.low, self.high, self.slack)
             if not valid or self.admits is not None:
-                for entry in np.flatnonzero(~self._contains(block.ravel()))[:1]:
+                for entry in np.flatnonzero(~self.contains(block.ravel()))[:1]:
                     row, column = divmod(entry, width)
                     self._refuse(name, span.start + row, column, block[row, column])
                 self._check_sums(block.sum(axis=1, dtype=np.float64), name, span.start)
@@ -66,16 +71,16 @@ class Domain:
         run_tasks(check_span, spans(len(rows), _ENTRIES_PER_TASK // width))
 
     def _check_sparse(self, rows: Rows, name: str) -> None:
-        for entry in np.flatnonzero(~self._contains(rows.data))[:1]:
+        for entry in np.flatnonzero(~self.contains(rows.data))[:1]:
             row = np.searchsorted(rows.indptr, entry, side="right") - 1
             self._refuse(name, row, rows.indices[entry], rows.data[entry])
-        if not self._contains(np.zeros(1))[0]:
+        if not self.contains(np.zeros(1))[0]:
             for row in np.flatnonzero(np.diff(rows.indptr) < rows.shape[1])[:1]:
                 self._refuse(name, row, np.argmin(rows[[row]].toarray() != 0), 0.0)
         if self.is_simplex:
             self._check_sums(rows.astype(np.float64, copy=False).sum(axis=1), name, 0)
 
-    def _contains(self, entries: np.ndarray) -> np.ndarray:
+    def contains(self, entries: np.ndarray) -> np.ndarray:
         inside = (entries >= np.float64(self.low)) & (entries <= np.float64(self.high))
         return inside if self.admits is None else inside & self.admits(entries)
 

@@ -71,6 +71,11 @@ def as_sparse(rows: Rows) -> Rows:
     return rows if is_sparse(rows) else csr_array(rows)
 
 
+def as_dense(rows: Rows) -> np.ndarray:
+    """The same rows as an array. For blocks of bounded size only."""
+    return readonly(rows.toarray()) if is_sparse(rows) else rows
+
+
 def aligned(first: Any, second: Any, names: tuple[str, str], axes: tuple[int, ...]) -> Any:
     """`second`, with its pandas labels in the order of `first`'s along the given axes.
 

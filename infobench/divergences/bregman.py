@@ -1,0 +1,143 @@
+"""Separable Bregman divergences: D(p, q) = Σ φ(p) − φ(q) − φ′(q)(p − q)."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from infobench.divergences.domain import (
+    NON_NEGATIVE,
+    POSITIVE,
+    REALS,
+    SIMPLEX,
+    UNIT_INTERVAL,
+    Domain,
+)
+from infobench.divergences.forms import DIFFERENCE, centred
+from infobench.divergences.generators import SeparableGenerator
+from infobench.divergences.record import Divergence
+from infobench.divergences.roots import root_of
+from infobench.divergences.sums import TermSum
+from infobench.kernels.elementary import decay, exp_remainder, log_ratio, split_log_ratio, times_exp
+from infobench.kernels.lanes import Lanes, fma, maximum, minimum, where
+from infobench.kernels.pointwise import Pointwise
+
+
+def separable_bregman(
+    name: str,
+    domain: Domain,
+    term: Pointwise,
+    gradient_gap: Pointwise,
+    generator: SeparableGenerator,
+) -> Divergence:
+    """The record for a term and its `gradient_gap`, φ′(q) − φ′(c) as a function of q and c."""
+    form = centred(term, (DIFFERENCE,), (gradient_gap,))
+    return Divergence(name, domain, (TermSum(term),), (form,), generator=generator)
+
+
+def _square_term(p: Lanes, q: Lanes) -> Lanes:
+    return (p - q) * (p - q)
+
+
+SQUARE_TERM = Pointwise(_square_term)
+sqeuclidean = Divergence(
+    "sqeuclidean",
+    REALS,
+    (TermSum(SQUARE_TERM),),
+    (centred(SQUARE_TERM, (DIFFERENCE,), (DIFFERENCE,), scale=-2.0),),
+    symmetric=True,
+    generator=SeparableGenerator.quiet(
+        np.square, lambda x: 2 * x, lambda x: np.full_like(x, 2.0), lambda y: y / 2
+    ),
+)
+euclidean = root_of(sqeuclidean, "euclidean", degree=2)
+
+
+def _kl_term(p: Lanes, q: Lanes, gap: Lanes | None = None) -> Lanes:
+    """p ln(p/q) − p + q."""
+    ratio = split_log_ratio(p, q, gap)
+    close = fma(p - q if gap is None else gap, ratio.skew, p * (2.0 * ratio.tail))
+    value = where(ratio.near, close, fma(p, ratio.value - 1.0, q))
+    return where(p == 0.0, abs(q), where(q == 0.0, math.inf, value))
+
+
+def _x_log_x(x: np.ndarray) -> np.ndarray:
+    return np.where(x == 0, 0.0, x * np.log(x))
+
+
+LOG_RATIO = Pointwise(log_ratio)
+generalized_kl = separable_bregman(
+    "generalized_kl",
+    NON_NEGATIVE,
+    Pointwise(_kl_term),
+    LOG_RATIO,
+    SeparableGenerator.quiet(lambda x: _x_log_x(x) - x, np.log, lambda x: 1 / abs(x), np.exp),
+)
+kl = replace(generalized_kl, name="kl", domain=SIMPLEX)
+
+
+def _itakura_saito_term(p: Lanes, q: Lanes) -> Lanes:
+    """p/q − ln(p/q) − 1."""
+    ratio, excess = split_log_ratio(p, q), (p - q) / q
+    return where(ratio.near, fma(excess, ratio.skew, -2.0 * ratio.tail), excess - ratio.value)
+
+
+def _reciprocal_gap(q: Lanes, c: Lanes) -> Lanes:
+    return (q - c) / maximum(q, c) / minimum(q, c)
+
+
+itakura_saito = separable_bregman(
+    "itakura_saito",
+    POSITIVE,
+    Pointwise(_itakura_saito_term),
+    Pointwise(_reciprocal_gap),
+    SeparableGenerator.quiet(
+        lambda x: -np.log(x), lambda x: -1 / x, lambda x: x**-2.0, lambda y: -1 / y
+    ),
+)
+
+
+def _logistic_term(p: Lanes, q: Lanes) -> Lanes:
+    return _kl_term(p, q) + _kl_term(1.0 - p, 1.0 - q, gap=q - p)
+
+
+def _logit_gap(q: Lanes, c: Lanes) -> Lanes:
+    return log_ratio(q, c) - log_ratio(1.0 - q, 1.0 - c, gap=c - q)
+
+
+logistic = separable_bregman(
+    "logistic",
+    UNIT_INTERVAL,
+    Pointwise(_logistic_term),
+    Pointwise(_logit_gap),
+    SeparableGenerator.quiet(
+        lambda x: _x_log_x(x) + np.where(x == 1, 0.0, (1 - x) * np.log1p(-x)),
+        lambda x: np.log(x) - np.log1p(-x),
+        lambda x: 1 / abs(x * (1 - x)),
+        lambda y: 1 / (1 + np.exp(-y)),
+    ),
+)
+
+
+def _exponential_term(p: Lanes, q: Lanes) -> Lanes:
+    """eᵖ − e^q − e^q (p − q), with the larger exponential taken out."""
+    gap = p - q
+    size = abs(gap)
+    near, (kept, lost) = size < 0.35, decay(size)
+    far = where(gap > 0.0, fma(-kept, minimum(size, 300.0), lost), size - lost)
+    factor = where(near, gap * gap * exp_remainder(gap), far)
+    return times_exp(factor, where(near, q, maximum(p, q)))
+
+
+def _exponential_gap(q: Lanes, c: Lanes) -> Lanes:
+    lost = decay(abs(q - c))[1]
+    return times_exp(where(q > c, lost, -lost), maximum(q, c))
+
+
+exponential = separable_bregman(
+    "exponential",
+    REALS,
+    Pointwise(_exponential_term),
+    Pointwise(_exponential_gap),
+    SeparableGenerator.quiet(np.exp, np.exp, np.exp, np.log),
+)

@@ -1,0 +1,285 @@
+"""Divergences from users' own scalar functions."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from infobench.divergences.bregman import separable_bregman
+from infobench.divergences.domain import REALS, SIMPLEX, Domain
+from infobench.divergences.generators import Elementwise, SeparableGenerator
+from infobench.divergences.record import Divergence
+from infobench.divergences.sums import TermSum
+from infobench.kernels.lanes import Lanes, fma, where
+from infobench.kernels.pointwise import Pointwise
+from infobench.kernels.user_functions import UserFunction
+
+Scalar = Callable[[float], float]
+OnLanes = Callable[[Lanes], Lanes]
+
+_EPSILON = 2.0**-52
+_POSITIVE_PROBES = np.concatenate([np.geomspace(1e-6, 0.05, 15), np.linspace(0.07, 1.97, 39)])
+_POSITIVE_PROBES = np.concatenate([_POSITIVE_PROBES, np.geomspace(2.1, 1e4, 20)])
+_PROBES = np.concatenate([-_POSITIVE_PROBES[::-1], _POSITIVE_PROBES])
+
+
+def bregman(
+    phi: Scalar,
+    grad: Scalar,
+    hess: Scalar | None = None,
+    grad_inverse: Scalar | None = None,
+    *,
+    domain: tuple[float, float] | None = None,
+    name: str = "bregman",
+) -> Divergence:
+    """The Bregman divergence Σ phi(p) − phi(q) − grad(q)·(p − q).
+
+    Parameters
+    ----------
+    phi, grad : functions of one float
+        A convex function and its derivative, which Numba can compile.
+    hess, grad_inverse : functions of one float, optional
+        The second derivative and the inverse of `grad`; found numerically if not given. `hess`
+        makes values for nearly equal rows accurate.
+    domain : (low, high), optional
+        The interval on which phi is convex. By default, wherever phi is finite. Where it gives
+        NaN at 0 or 1, as x·ln x does, its limit is used.
+    name : str
+
+    Examples
+    --------
+    >>> import infobench as ib
+    >>> quartic = ib.bregman(lambda x: x**4, lambda x: 4 * x**3)
+    >>> quartic([2.0], [1.0])
+    11.0
+    """
+    given = {"phi": phi, "grad": grad, "hess": hess, "grad_inverse": grad_inverse}
+    compiled = {role: UserFunction(f, role) for role, f in given.items() if f is not None}
+    if not {"phi", "grad"} <= compiled.keys():
+        raise ValueError("bregman needs both phi and grad")
+    value, slope = _with_limits(compiled["phi"]), _with_limits(compiled["grad"])
+    curvature = compiled.get("hess")
+
+    def term(p: Lanes, q: Lanes) -> Lanes:
+        gap, at_p, at_q, tangent = p - q, value(p), value(q), slope(q)
+        direct = at_p - at_q - tangent * gap
+        # Simpson's rule does not cancel for close entries. It is used where it agrees with
+        # the definition to within the definition's own rounding.
+        middle = fma(gap, 0.5, q)
+        if curvature is None:
+            simpson = gap * (4.0 * (slope(middle) - tangent) + (slope(p) - tangent)) / 6.0
+        else:
+            simpson = gap * gap * (curvature(q) + 2.0 * curvature(middle)) / 6.0
+        noise = 8 * _EPSILON * (abs(at_p) + abs(at_q) + abs(tangent) * (abs(p) + abs(q)))
+        result = where((abs(simpson - direct) <= noise) & (noise < math.inf), simpson, direct)
+        undefined = (at_p - at_p) + (at_q - at_q)  # NaN outside the domain, else 0
+        return where((p == q) | (result < 0.0), 0.0, result) + undefined
+
+    def gradient_gap(q: Lanes, c: Lanes) -> Lanes:
+        return slope(q) - slope(c)
+
+    on_arrays, grad_on_arrays = _on_arrays(value), _on_arrays(slope)
+    interval = _interval(domain, on_arrays)
+    _check_derivatives(compiled, _PROBES[interval.contains(_PROBES)])
+    generator = SeparableGenerator.quiet(
+        on_arrays,
+        grad_on_arrays,
+        _on_arrays(curvature) if curvature else partial(_derivative, grad_on_arrays, interval),
+        _on_arrays(compiled["grad_inverse"])
+        if grad_inverse is not None
+        else partial(_inverse, grad_on_arrays, interval),
+    )
+    record = separable_bregman(name, interval, Pointwise(term), Pointwise(gradient_gap), generator)
+    portable = {role: function.portable for role, function in compiled.items()}
+    return replace(record, recipe=(partial(bregman, **portable, domain=domain, name=name), ()))
+
+
+def f_divergence(
+    f: Scalar,
+    *,
+    at_zero: float | None = None,
+    slope_at_infinity: float | None = None,
+    name: str = "f_divergence",
+) -> Divergence:
+    """The f-divergence Σ q f(p/q), in the textbook order: t·ln t gives KL(p‖q).
+
+    The tangent at 1, which sums to 0 over distributions, is taken off f, so that rounding in
+    the rows' sums cannot make a value negative.
+
+    Parameters
+    ----------
+    f : function of one float
+        Convex for t > 0, with f(1) = 0, and such that Numba can compile it.
+    at_zero, slope_at_infinity : float, optional
+        The limits of f(t) at 0 and of f(t)/t at infinity, which price zeros. By default they
+        are found numerically.
+    name : str
+
+    Examples
+    --------
+    >>> import infobench as ib
+    >>> pearson = ib.f_divergence(lambda t: (t - 1) ** 2)
+    >>> pearson([0.75, 0.25], [0.5, 0.5])
+    0.25
+    """
+    function = UserFunction(f, "f")
+    if not abs(function.at(1.0)) <= 1e-12:
+        raise ValueError(f"f(1) must be 0, but it is {function.at(1.0):.6g}")
+    at_one = function.at(1.0)
+    _check_convex(function)
+    tangent = _slope_at_one(function)
+    if at_zero is None:
+        at_zero = _limit(function.at, -1, "f(t) at 0", "at_zero")
+    if slope_at_infinity is None:
+        slope_at_infinity = _limit(
+            lambda t: function.at(t) / t, 1, "f(t)/t at infinity", "slope_at_infinity"
+        )
+    price_of_q, price_of_p = at_zero - at_one + tangent, slope_at_infinity - tangent
+
+    def term(p: Lanes, q: Lanes) -> Lanes:
+        ratio = p / q
+        result = q * (function(ratio) - at_one - tangent * (ratio - 1.0))
+        if price_of_p < math.inf:  # then a result that is not finite is an overflow inside f
+            result = where((ratio > 1e100) & ~(abs(result) < math.inf), p * price_of_p, result)
+        result = where(p == 0.0, q * price_of_q, where(q == 0.0, p * price_of_p, result))
+        return where((p == q) | (result < 0.0), 0.0, result)
+
+    build = partial(f_divergence, at_zero=at_zero, slope_at_infinity=slope_at_infinity, name=name)
+    recipe = (build, (function.portable,))
+    return Divergence(name, SIMPLEX, (TermSum(Pointwise(term)),), recipe=recipe)
+
+
+def _on_arrays(function: OnLanes) -> Elementwise:
+    def formula(x: Lanes, _: Lanes) -> Lanes:
+        return function(x)
+
+    return Pointwise(formula)
+
+
+def _with_limits(function: UserFunction) -> OnLanes:
+    """The function, with its limit in place of a NaN at 0 or 1."""
+    limits = {}
+    for edge in (0.0, 1.0):
+        for side in (-1, 2) if math.isnan(function.at(edge)) else ():
+            step = math.nextafter(edge, side) - edge
+            closest, close = function.at(edge + step), function.at(edge + 1024 * step)
+            if abs(closest - close) < 1e-9:
+                limits[edge] = closest if abs(closest) > 1e-300 else 0.0
+
+    def patched(x: Lanes) -> Lanes:
+        result = function(x)
+        for edge, limit in limits.items():
+            result = where(x == edge, limit, result)
+        return result
+
+    return patched
+
+
+def _interval(bounds: Any, phi: Elementwise) -> Domain:
+    def admits(entries: np.ndarray) -> np.ndarray:
+        return np.isfinite(phi(entries))
+
+    requirement = "numbers at which phi is finite"
+    if bounds is None:
+        return Domain(requirement, admits=admits)
+    if np.shape(bounds) != (2,) or not bounds[0] < bounds[1]:
+        raise ValueError(f"domain must be (low, high), with low < high; got {bounds!r}")
+    low, high = max(float(bounds[0]), REALS.low), min(float(bounds[1]), REALS.high)
+    return Domain(f"{requirement}, from {bounds[0]:g} to {bounds[1]:g}", low, high, admits=admits)
+
+
+def _check_derivatives(functions: dict[str, UserFunction], probes: np.ndarray) -> None:
+    """Catch a wrong derivative or a concave phi, whose values would be meaningless."""
+    phi, grad = functions["phi"].at, functions["grad"].at
+    for x in probes.tolist():
+        left, right = x - 1e-4 * abs(x), x + 1e-4 * abs(x)
+        if grad(right) < grad(left) - 1e-9 * (1 + abs(grad(left))):
+            raise ValueError(
+                f"phi must be convex, but grad falls at {x:.3g}; if that is outside the "
+                "intended domain, give domain=(low, high)"
+            )
+        for role, function in (("grad", phi), ("hess", grad)):
+            if role not in functions:
+                continue
+            derivative = functions[role].at
+            chord = (function(right) - function(left)) / (right - left)
+            slopes = [derivative(point) for point in (left, x, right)]
+            noise = 1e-5 * abs(chord) + 1e-13 * (1 + abs(function(x))) / (right - left)
+            if chord < min(slopes) - noise or chord > max(slopes) + noise:
+                raise ValueError(
+                    f"{role}({x:.3g}) is {slopes[1]:.6g}, but the slope of "
+                    f"{'phi' if role == 'grad' else 'grad'} there is {chord:.6g}"
+                )
+
+
+def _check_convex(function: UserFunction) -> None:
+    values = np.array([function.at(t) for t in _POSITIVE_PROBES])
+    for t in _POSITIVE_PROBES[np.isnan(values)][:1]:
+        raise ValueError(f"f must be defined for every t > 0, but f({t:.3g}) is NaN")
+    with np.errstate(all="ignore"):
+        slopes = np.diff(values) / np.diff(_POSITIVE_PROBES)
+        falls = np.diff(slopes) < -1e-7 * (1 + np.abs(slopes[1:]))
+    for t in _POSITIVE_PROBES[1:-1][falls][:1]:
+        raise ValueError(f"f must be convex, but its slope falls at t = {t:.3g}")
+
+
+def _slope_at_one(function: UserFunction) -> float:
+    """By central differences, extrapolated. At a kink this is a slope that fits under f."""
+    wide, narrow = ((function.at(1 + h) - function.at(1 - h)) / (2 * h) for h in (2**-11, 2**-12))
+    return (4 * narrow - wide) / 3
+
+
+def _limit(function: Scalar, direction: int, what: str, option: str) -> float:
+    """The limit along t = 10^(direction·k), from the furthest values that are finite."""
+    if direction < 0 and not math.isnan(function(0.0)):
+        return function(0.0)
+    values = [function(10.0 ** (direction * k)) for k in (10, 20, 40, 60, 80, 100, 200, 300)]
+    finite = [value for value in values if math.isfinite(value)]
+    if len(finite) < 3:
+        return math.inf
+    earlier, last = finite[-2] - finite[-3], finite[-1] - finite[-2]
+    if abs(last) <= 1e-13 * max(1.0, abs(finite[-1])):
+        return finite[-1]
+    if last >= 0.99 * earlier > 0:
+        return math.inf
+    raise ValueError(f"the limit of {what} cannot be found numerically; give {option}=")
+
+
+def _derivative(grad: Elementwise, domain: Domain, x: np.ndarray) -> np.ndarray:
+    """Central differences, with the step at which two successive estimates agree best."""
+    best, best_change = np.full(x.shape, np.nan), np.full(x.shape, np.inf)
+    for scale in (np.abs(x), np.maximum(np.abs(x), 1.0)):
+        previous = np.full(x.shape, np.nan)
+        for shrink in 8.0 ** -np.arange(3, 13):
+            left, right = ((x + s * shrink * scale).clip(domain.low, domain.high) for s in (-1, 1))
+            rise = grad(right) - grad(left)
+            estimate = rise / (right - left)
+            change = np.abs(estimate / previous - 1) + 4 * _EPSILON * np.abs(grad(right) / rise)
+            better = change < best_change
+            best, best_change = np.where(better, estimate, best), np.fmin(change, best_change)
+            previous = estimate
+    slope = grad(x)
+    # No estimate settles at a flat point, as x⁴ has at 0, or at an edge of the domain.
+    flat = np.where(np.isfinite(previous), 0.0, np.inf)
+    return np.where(np.isinf(slope), np.inf, np.where(best_change < 1e-3, best, flat))
+
+
+def _inverse(grad: Elementwise, domain: Domain, y: np.ndarray) -> np.ndarray:
+    """Bisection over the floats' bit patterns, which ends in 64 steps at any scale."""
+
+    def ordered(bits: np.ndarray) -> np.ndarray:
+        return bits ^ ((bits >> 63) & np.iinfo(np.int64).max)
+
+    inside = _PROBES[domain.contains(_PROBES)]
+    anchor = inside[len(inside) // 2] if len(inside) else domain.low / 2 + domain.high / 2
+    low, high = (ordered(np.full(y.shape, x).view(np.int64)) for x in (domain.low, domain.high))
+    for _ in range(64):
+        middle = (low >> 1) + (high >> 1) + (low & high & 1)
+        x = np.asarray(ordered(middle)).view(np.float64)
+        below = np.where(domain.contains(x), grad(x) < y, x < anchor)
+        low, high = np.where(below, middle, low), np.where(below, high, middle)
+    before, after = (np.asarray(ordered(bits)).view(np.float64) for bits in (low, high))
+    return np.where(domain.contains(after), after, before)

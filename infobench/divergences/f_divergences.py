@@ -1,0 +1,222 @@
+"""f-divergences between distributions: D(p, q) = Σ q f(p/q)."""
+
+import math
+
+import numpy as np
+
+from infobench.divergences.bregman import LOG_RATIO
+from infobench.divergences.domain import SIMPLEX
+from infobench.divergences.forms import DIFFERENCE, Form, Side, centred, plain_sides
+from infobench.divergences.record import Divergence
+from infobench.divergences.roots import if_in_range, root_of
+from infobench.divergences.sums import TermSum
+from infobench.kernels.elementary import (
+    LN2,
+    QUICK_LOG2_ERROR,
+    log_ratio,
+    quick_log2,
+    series,
+    split_log_ratio,
+)
+from infobench.kernels.lanes import Lanes, fma, maximum, minimum, sqrt, where
+from infobench.kernels.pointwise import Pointwise
+from infobench.kernels.products import Product
+
+
+def _sech(x: np.ndarray) -> np.ndarray:
+    decayed = np.exp(-np.abs(x))
+    return 2 * decayed / (1 + decayed**2)
+
+
+def _js_series(gap: Lanes, skew: Lanes, reach: float, terms: int) -> Lanes:
+    """Four times the JS term, from p − q and (p − q)/(p + q), for |skew| ≤ reach."""
+    factor = series(skew * skew, lambda k: 1 / ((k + 1) * (2 * k + 1)), (0, reach**2), terms)
+    return gap * skew * factor
+
+
+def _js_term(p: Lanes, q: Lanes) -> Lanes:
+    """½ p ln(2p/(p+q)) + ½ q ln(2q/(p+q))."""
+    high, low = maximum(p, q), minimum(p, q)
+    ratio, both = split_log_ratio(high, low), p + q
+    far = fma(both, split_log_ratio(2.0 * high, both).value, -low * ratio.value)
+    value = where(ratio.near, 0.25 * _js_series(high - low, ratio.skew, 0.2, 8), 0.5 * far)
+    return where(low > 0.0, value, abs(high) * (LN2 / 2))
+
+
+# Added to entries, so that no sum of two is zero or subnormal.
+_TINY = 2.0**-120
+
+
+def _entropy_step(total: Lanes, p: Lanes, q: Lanes, shift: Lanes) -> Lanes:
+    return fma(p + q, quick_log2(p + q, shift), total)
+
+
+def _entropy_offset(p: Lanes, level: Lanes) -> Lanes:
+    return where(p > 0.0, 0.5 * p * log_ratio(p, level), 0.0)
+
+
+def _typical_level(mean: np.ndarray) -> tuple[np.ndarray, float]:
+    """Logarithms are taken against a typical entry, so that the entropies stay small."""
+    present = mean[mean > 0]
+    shift = round(float(np.sum(present * np.log2(present))))
+    return np.full(len(mean), 2.0**shift * math.sqrt(0.5)), float(shift)
+
+
+def _entropy_error(dtype: np.dtype, depth: int, rounding: float) -> float:
+    # With m = (p+q)/2, Σ m|ln(m/level)| exceeds the offsets' sizes by at most ln 2.
+    return 1.001 * LN2 * (rounding + QUICK_LOG2_ERROR[dtype])
+
+
+def _close_js_step(total: Lanes, p: Lanes, q: Lanes, _: Lanes) -> Lanes:
+    skew = (p - q) / (p + q)
+    return total + where(skew * skew <= 0.0625, _js_series(p - q, skew, 0.25, 6), math.nan)
+
+
+def _tiny_error(dtype: np.dtype, depth: int, rounding: float) -> float:
+    return 8 * depth * _TINY
+
+
+_ENTROPY_SIDE = Side(plain_sides(intercept=_TINY)[0].features, Pointwise(_entropy_offset))
+js = Divergence(
+    "js",
+    SIMPLEX,
+    (TermSum(Pointwise(_js_term)),),
+    (
+        Form(
+            Product(_entropy_step, rows=1, vectors=2, run=16),
+            (_ENTROPY_SIDE, _ENTROPY_SIDE),
+            cost=0.65,
+            scale=-LN2 / 2,
+            offset_error=2e-14,
+            absolute_error=_entropy_error,
+            reference=_typical_level,
+        ),
+        Form(
+            Product(_close_js_step, rows=1, vectors=2),
+            plain_sides(intercept=_TINY),
+            cost=0.6,
+            scale=0.25,
+            absolute_error=_tiny_error,
+            has_float32=False,
+        ),
+    ),
+    symmetric=True,
+    spectrum=lambda omega: _sech(np.pi * omega) / (2 * (1 + 4 * omega**2)),
+)
+jensenshannon = root_of(js, "jensenshannon", degree=1)
+
+
+def _triangular_term(p: Lanes, q: Lanes) -> Lanes:
+    return where(p == q, 0.0, (p - q) * ((p - q) / (p + q)))
+
+
+def _triangular_step(total: Lanes, p: list[Lanes], q: list[Lanes], _: Lanes) -> Lanes:
+    """Two coordinates over a common denominator, since division is the bottleneck."""
+    gaps = [(a - b) * (a - b) for a, b in zip(p, q, strict=True)]
+    sums = [a + b for a, b in zip(p, q, strict=True)]
+    return total + fma(gaps[0], sums[1], gaps[1] * sums[0]) / (sums[0] * sums[1])
+
+
+# Entries are moved into [2⁻⁵⁰, 2⁴⁰], where products of three neither overflow float32 nor,
+# for want of digits, err by more than the move does.
+triangular = Divergence(
+    "triangular",
+    SIMPLEX,
+    (TermSum(Pointwise(_triangular_term)),),
+    (
+        Form(
+            Product(_triangular_step, rows=3, vectors=2, group=2),
+            plain_sides(2.0**40, 2.0**-50),
+            cost=0.18,
+            scale=2.0**-40,
+            absolute_error=lambda dtype, depth, rounding: depth * 2.0**-86,
+        ),
+    ),
+    symmetric=True,
+    spectrum=lambda omega: _sech(np.pi * omega),
+)
+
+
+def _total_variation_term(p: Lanes, q: Lanes) -> Lanes:
+    return 0.5 * abs(p - q)
+
+
+def _absolute_step(total: Lanes, p: Lanes, q: Lanes, _: Lanes) -> Lanes:
+    return total + abs(p - q)
+
+
+total_variation = Divergence(
+    "total_variation",
+    SIMPLEX,
+    (TermSum(Pointwise(_total_variation_term)),),
+    (Form(Product(_absolute_step, rows=4), plain_sides(), cost=0.09, scale=0.5),),
+    symmetric=True,
+)
+
+
+def _root_gap(p: Lanes, q: Lanes) -> Lanes:
+    """√p − √q."""
+    return where(p == q, 0.0, (p - q) / (sqrt(p) + sqrt(q)))
+
+
+def _hellinger_term(p: Lanes, q: Lanes) -> Lanes:
+    return _root_gap(p, q) * _root_gap(p, q)
+
+
+_HELLINGER_TERM, _ROOT_GAP = Pointwise(_hellinger_term), Pointwise(_root_gap)
+sqhellinger = Divergence(
+    "sqhellinger",
+    SIMPLEX,
+    (TermSum(_HELLINGER_TERM),),
+    (centred(_HELLINGER_TERM, (_ROOT_GAP,), (_ROOT_GAP,), scale=-2.0),),
+    symmetric=True,
+    is_hellinger=True,
+)
+hellinger = root_of(sqhellinger, "hellinger", degree=1)
+
+
+def _arc(total: Lanes, mass: Lanes, factor: Lanes) -> Lanes:
+    """2 arccos BC = 4 arcsin √(H²/(4·mass)), by way of half that angle."""
+    sine_squared = total / (4.0 * mass)
+    half = sine_squared / (2.0 + 2.0 * sqrt(1.0 - sine_squared))
+    ratio = series(half, lambda k: math.comb(2 * k, k) / (4**k * (2 * k + 1)), (0, 0.147), 11)
+    return if_in_range(total, 8.0 * sqrt(half) * ratio * factor)
+
+
+fisher_rao = root_of(sqhellinger, "fisher_rao", degree=1, root=_arc, weight=0.5)
+
+
+def _jeffreys_term(p: Lanes, q: Lanes) -> Lanes:
+    return abs((p - q) * log_ratio(p, q))
+
+
+_JEFFREYS_TERM = Pointwise(_jeffreys_term)
+jeffreys = Divergence(
+    "jeffreys",
+    SIMPLEX,
+    (TermSum(_JEFFREYS_TERM),),
+    (centred(_JEFFREYS_TERM, (DIFFERENCE, LOG_RATIO), (LOG_RATIO, DIFFERENCE)),),
+    symmetric=True,
+)
+
+
+def _chi_square_term(p: Lanes, q: Lanes) -> Lanes:
+    lift = where(q < 1e-300, 2.0**100, 1.0)  # or (p − q)/q may overflow when the term does not
+    return where(p == q, 0.0, (p - q) * lift * ((p - q) / (abs(q) * lift)))
+
+
+def _chi_square_left(p: Lanes, c: Lanes) -> Lanes:
+    return (p - c) * ((p + c) / c)
+
+
+def _chi_square_right(q: Lanes, c: Lanes) -> Lanes:
+    return (q - c) / q
+
+
+_CHI_SQUARE_TERM = Pointwise(_chi_square_term)
+chi_square = Divergence(
+    "chi_square",
+    SIMPLEX,
+    (TermSum(_CHI_SQUARE_TERM),),
+    (centred(_CHI_SQUARE_TERM, (Pointwise(_chi_square_left),), (Pointwise(_chi_square_right),)),),
+)

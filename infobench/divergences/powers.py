@@ -1,0 +1,244 @@
+"""The α, β and Rényi families, which share one term."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from numbers import Real
+
+import numpy as np
+
+from infobench.divergences.bregman import generalized_kl, itakura_saito, kl, separable_bregman
+from infobench.divergences.domain import NON_NEGATIVE, POSITIVE, SIMPLEX
+from infobench.divergences.f_divergences import sqhellinger
+from infobench.divergences.forms import Form, Side, centred
+from infobench.divergences.generators import SeparableGenerator
+from infobench.divergences.inputs import Rows
+from infobench.divergences.record import Divergence
+from infobench.divergences.sums import Link, Stage, TermSum, segments
+from infobench.kernels.compile import kernel
+from infobench.kernels.elementary import (
+    decay,
+    log,
+    log1p,
+    log_ratio,
+    mean_decay,
+    split_log_ratio,
+    times_exp,
+)
+from infobench.kernels.lanes import Lanes, fma, maximum, minimum, where
+from infobench.kernels.pointwise import Pointwise
+from infobench.kernels.products import DOT
+
+_LARGEST_ORDER = 1e100
+# Each side's powers are lifted by this, so that their products cannot underflow.
+_LIFT = 2.0**50
+
+
+def _power_term(
+    p: Lanes, q: Lanes, order: Lanes, degree: Lanes, at_zero_p: Lanes, at_zero_q: Lanes
+) -> Lanes:
+    """q^degree · ((p/q)ʳ − 1 − r(p/q − 1)) / (r(r − 1)), for r = order.
+
+    With L = ln(p/q), the fraction is L² times the second divided difference of exp at 0, L and
+    rL. That has no trouble at r = 0, r = 1 or p = q, and its size is set by its largest node.
+    """
+    first = split_log_ratio(p, q).value
+    second = order * first
+    lower, upper = minimum(first, 0.0), maximum(first, 0.0)
+    top, bottom = maximum(second, upper), minimum(second, lower)
+    middle = minimum(maximum(second, lower), upper)
+    shape = first * first * _divided_difference(top - middle, middle - bottom)
+
+    has_zero = minimum(p, q) == 0.0
+    base = where(has_zero, maximum(p, q), where(degree * first > 0.0, p, q))
+    excess = where(has_zero, 0.0, top - maximum(degree * first, 0.0))
+    factor = where(p == 0.0, at_zero_p, where(q == 0.0, at_zero_q, shape))
+    return where(p == q, 0.0, times_exp(factor, fma(degree, log(base), excess)))
+
+
+def _divided_difference(step: Lanes, next_step: Lanes) -> Lanes:
+    """The second divided difference of exp at 0, −step and −step − next_step."""
+    span = step + next_step
+    power, symmetric, close = step.like(1.0), step.like(1.0), step.like(0.5)
+    for k in range(1, 10):
+        power = power * step
+        symmetric = fma(symmetric, span, power)
+        close = fma(symmetric, (-1) ** k / math.factorial(k + 2), close)
+    far = (mean_decay(step) - decay(step)[0] * mean_decay(next_step)) / span
+    return where(span < 0.1, close, far)
+
+
+def _box_cox(x: Lanes, c: Lanes, order: Lanes, degree: Lanes) -> Lanes:
+    """c^degree · ((x/c)^order − 1)/order."""
+    ratio = log_ratio(x, c)
+    factor = where(x > 0.0, ratio * mean_decay(abs(order * ratio)), -1.0 / order)
+    return times_exp(factor, fma(degree, log(c), maximum(order * ratio, 0.0)))
+
+
+def _reciprocal(x: float) -> float:
+    return 1 / x if x > 0 else math.inf
+
+
+def _parameter(family: str, value: float) -> float:
+    if not (isinstance(value, Real) and abs(float(value)) <= _LARGEST_ORDER):
+        raise ValueError(f"{family} takes a real number within ±{_LARGEST_ORDER:g}; got {value!r}")
+    return float(value) + 0.0
+
+
+def beta(b: float) -> Divergence:
+    """The β-divergence Σ (pᵇ + (b−1) qᵇ − b p qᵇ⁻¹) / (b(b−1)).
+
+    It is Itakura–Saito at b = 0, generalised KL at 1, and half the squared distance at 2.
+    Entries are at least 0, and above 0 if b ≤ 0.
+    """
+    return _beta(_parameter("beta", b))
+
+
+@lru_cache(maxsize=256)
+def _beta(b: float) -> Divergence:
+    name = f"beta:{b!r}"
+    if b in (0, 1):
+        return replace(generalized_kl if b else itakura_saito, name=name)
+    term = Pointwise(_power_term, (b, b, _reciprocal(b), _reciprocal(b - 1) / abs(b)))
+
+    def grad(x: np.ndarray) -> np.ndarray:
+        return np.expm1((b - 1) * np.log(x)) / (b - 1)
+
+    def grad_inverse(y: np.ndarray) -> np.ndarray:
+        return np.exp(np.log1p((b - 1) * y) / (b - 1))
+
+    # This generator, the divergence from 1, stays finite as b nears 0 or 1.
+    generator = SeparableGenerator.quiet(
+        lambda x: term(x, 1.0), grad, lambda x: abs(x) ** (b - 2), grad_inverse
+    )
+    gradient_gap = Pointwise(_box_cox, (b - 1, b - 1))
+    return separable_bregman(
+        name, NON_NEGATIVE if b > 0 else POSITIVE, term, gradient_gap, generator
+    )
+
+
+def _alpha_parts(order: float, complement: float) -> tuple[Pointwise, Form]:
+    """The term (r p + s q − pʳqˢ)/(r s) and its form. s = 1 − r, but rounded on its own."""
+    term = Pointwise(_power_term, (order, 1.0, _reciprocal(order), _reciprocal(complement)))
+    left, right = Pointwise(_box_cox, (order, 1.0)), Pointwise(_box_cox, (complement, 0.0))
+    return term, centred(term, (left,), (right,))
+
+
+def alpha(a: float) -> Divergence:
+    """Amari's α-divergence, 4/(1−a²) · Σ ((1−a)/2 · p + (1+a)/2 · q − p^((1−a)/2) q^((1+a)/2)).
+
+    It is KL(p‖q) at a = −1, twice the squared Hellinger distance at 0, and KL(q‖p) at 1.
+    """
+    return _alpha(_parameter("alpha", a))
+
+
+@lru_cache(maxsize=256)
+def _alpha(a: float) -> Divergence:
+    term, form = _alpha_parts((1 - a) / 2, (1 + a) / 2)
+    return Divergence(f"alpha:{a!r}", SIMPLEX, (TermSum(term),), (form,), symmetric=a == 0)
+
+
+def _log_of_excess(total: Lanes, mass: Lanes, slope: Lanes, factor: Lanes) -> Lanes:
+    """factor · ln(1 + x)/slope, where x = slope·total/mass; for rows that overlap well."""
+    share = total / mass
+    x = slope * share
+    value = factor * share * where(abs(x) > 1e-100, log1p(x) / x, 1.0)
+    return where((x > -0.75) & (x < 1e300), value, math.nan)
+
+
+def _log_of_affinity(total: Lanes, mass: Lanes, factor: Lanes) -> Lanes:
+    """For rows that overlap little."""
+    value = log_ratio(total, mass * _LIFT**2)
+    return where(value < math.log(0.75), factor * value, math.nan)
+
+
+def _lifted_power(x: Lanes, _: Lanes, order: Lanes) -> Lanes:
+    return where(x > 0.0, times_exp(x.like(_LIFT), order * log(x)), 0.0)
+
+
+def _affinity_term(p: Lanes, q: Lanes, order: Lanes) -> Lanes:
+    return _lifted_power(p, q, order) * _lifted_power(q, p, 1.0 - order)
+
+
+@dataclass(frozen=True)
+class _LogSumExp:
+    """The `Stage` for a Rényi order above 1, when Σ pʳq¹⁻ʳ is beyond the float range."""
+
+    order: float
+
+    def values(self, X: Rows, Y: Rows, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+        return _log_sum_exp(self.order, *segments(X, Y, i, j))
+
+
+@kernel
+def _log_sum_exp(
+    order: float,
+    p: np.ndarray,
+    q: np.ndarray,
+    p_starts: np.ndarray,
+    q_starts: np.ndarray,
+    lengths: np.ndarray,
+) -> np.ndarray:
+    values = np.empty(len(lengths))
+    for pair in range(len(lengths)):
+        top, total, mass = -math.inf, 0.0, 0.0
+        for k in range(lengths[pair]):
+            a, b = np.float64(p[p_starts[pair] + k]), np.float64(q[q_starts[pair] + k])
+            mass += b + order * (a - b)
+            if a > 0 and b == 0:
+                top = math.inf
+                break
+            if a > 0:
+                ratio = (
+                    math.log1p((a - b) / b) if b / 2 < a < b * 1e9 else math.log(a) - math.log(b)
+                )
+                exponent = math.log(a) + (order - 1) * ratio
+                if exponent > top:
+                    top, total = exponent, total * math.exp(top - exponent)
+                total += math.exp(exponent - top)
+        values[pair] = top if top == math.inf else (top + math.log(total / mass)) / (order - 1)
+    return values
+
+
+def _renyi_record(
+    name: str, r: float, term: Pointwise, form: Form, slope: float, factor: float
+) -> Divergence:
+    """factor · ln(Σ pʳq¹⁻ʳ / mass), given a term whose sum is (Σ pʳq¹⁻ʳ − mass)/slope."""
+    close = Link(Pointwise(_log_of_excess, (slope, factor * slope)), r, amplification=2.2)
+    # The mass is 1 + r·(Σp − Σq) or so, and has to stay positive.
+    domain = replace(SIMPLEX, slack=min(SIMPLEX.slack, 0.25 / r))
+    # Past this order the mass, from the rows' own sums, would be too coarse.
+    forms: tuple[Form, ...] = (replace(form, link=close),) if r <= 1000 else ()
+    rescue: Stage = _LogSumExp(r)
+    overlap = None
+    if r < 1:
+        apart = Link(Pointwise(_log_of_affinity, (factor,)), r, amplification=3.5)
+        rescue = overlap = TermSum(Pointwise(_affinity_term, (r,)), apart)
+        left, right = (Side((Pointwise(_lifted_power, (order,)),)) for order in (r, 1 - r))
+        forms += (Form(DOT, (left, right), form.cost, link=apart),)
+    stages = (TermSum(term, close), rescue)
+    return Divergence(name, domain, stages, forms, overlap, symmetric=r == 0.5)
+
+
+def renyi(r: float) -> Divergence:
+    """The Rényi divergence of order r > 0: ln(Σ pʳq¹⁻ʳ / Σ(r p + (1−r) q)) / (r − 1).
+
+    It is KL at r = 1. The denominator is 1 on the simplex; it absorbs rounding in the sums.
+    """
+    if _parameter("renyi", r) <= 0:
+        raise ValueError(f"renyi takes an order above 0; got {r!r}")
+    return _renyi(float(r))
+
+
+@lru_cache(maxsize=256)
+def _renyi(r: float) -> Divergence:
+    name = f"renyi:{r!r}"
+    if r == 1:
+        return replace(kl, name=name)
+    return _renyi_record(name, r, *_alpha_parts(r, 1 - r), slope=r * (r - 1), factor=1 / (r - 1))
+
+
+assert sqhellinger.term is not None
+bhattacharyya = _renyi_record(
+    "bhattacharyya", 0.5, sqhellinger.term, sqhellinger.forms[0], slope=-0.5, factor=-1.0
+)

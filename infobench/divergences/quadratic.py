@@ -1,0 +1,104 @@
+"""Quadratic forms (p − q)ᵀA(p − q), evaluated as ‖(p − q)L‖² with A = LLᵀ."""
+
+import math
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from infobench.divergences.bregman import sqeuclidean
+from infobench.divergences.domain import REALS
+from infobench.divergences.generators import QuadraticGenerator
+from infobench.divergences.inputs import Rows, as_dense, as_rows, as_rows_or_vector
+from infobench.divergences.record import Divergence
+from infobench.kernels.blas import matmul, single_threaded_blas
+
+# A is dense, and its eigendecomposition takes about two minutes at this size.
+MOST_COORDINATES = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class _FactoredNorm:
+    factor: np.ndarray
+
+    def values(self, X: Rows, Y: Rows, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            # Halved, so that the difference cannot overflow.
+            p, q = (0.5 * as_dense(rows).astype(np.float64) for rows in (X[i], Y[j]))
+            image = matmul(p - q, self.factor)
+            values = 4 * np.einsum("ij,ij->i", image, image)
+        return np.where(np.isnan(values), np.inf, values)  # overflows of opposite signs
+
+
+def sqmahalanobis(A: Any) -> Divergence:
+    """The squared Mahalanobis distance (p − q)ᵀA(p − q), for a positive semidefinite A.
+
+    A is the inverse of the covariance, as SciPy's `VI`. The error is relative to ‖A‖·‖p − q‖².
+
+    Examples
+    --------
+    >>> import infobench as ib
+    >>> ib.sqmahalanobis([[4, 0], [0, 1]])([1, 1], [0, 0])
+    5.0
+    """
+    given = as_rows(A, "A")
+    if given.shape[0] != given.shape[1]:
+        raise ValueError(f"A must be square, but its shape is {given.shape}")
+    _check_size(given.shape[0])
+    REALS.check(given, "A")
+    given = np.array(as_dense(given))
+    half = given.astype(np.float64) / 2
+    matrix = half + half.T  # the same form
+    with single_threaded_blas():
+        eigenvalues, vectors = np.linalg.eigh(matrix)
+    largest = np.abs(eigenvalues).max()
+    if eigenvalues[0] < -8 * len(matrix) * float(np.finfo(given.dtype).eps) * largest:
+        raise ValueError(
+            f"A must be positive semidefinite, but it has the eigenvalue {eigenvalues[0]:.6g}"
+        )
+    eigenvalues = eigenvalues.clip(min=0)
+    kept = eigenvalues > 0
+    kept[-1] = True
+    factor = vectors[:, kept] * np.sqrt(eigenvalues[kept])
+    return Divergence(
+        "sqmahalanobis",
+        REALS,
+        (_FactoredNorm(factor),),
+        (replace(sqeuclidean.forms[0], factor=factor),),
+        symmetric=True,
+        generator=QuadraticGenerator(matrix, eigenvalues),
+        recipe=(sqmahalanobis, (given,)),
+        width=len(matrix),
+    )
+
+
+def sqmmd(positions: Any, bandwidth: float) -> Divergence:
+    """The squared maximum mean discrepancy between histograms whose bins have positions.
+
+    It is `sqmahalanobis` with A[i, j] = exp(−‖xᵢ − xⱼ‖² / (2·bandwidth²)), so mass that moves to
+    a nearby bin costs less than mass that moves far.
+
+    Parameters
+    ----------
+    positions : array of shape (bins,) or (bins, dimensions)
+    bandwidth : float
+    """
+    from scipy.spatial.distance import cdist
+
+    if not (isinstance(bandwidth, Real) and 0 < float(bandwidth) < math.inf):
+        raise ValueError(f"bandwidth must be finite and above 0; got {bandwidth!r}")
+    rows, was_vector = as_rows_or_vector(positions, "positions")
+    REALS.check(rows, "positions")
+    points = np.array(as_dense(rows).T if was_vector else as_dense(rows), np.float64)
+    _check_size(len(points))
+    with np.errstate(over="ignore"):
+        gram = np.exp(-0.5 * (cdist(points, points) / bandwidth) ** 2)
+    return replace(sqmahalanobis(gram), name="sqmmd", recipe=(sqmmd, (points, bandwidth)))
+
+
+def _check_size(count: int) -> None:
+    if count > MOST_COORDINATES:
+        raise ValueError(
+            f"a quadratic form takes at most {MOST_COORDINATES:,} coordinates; got {count:,}"
+        )

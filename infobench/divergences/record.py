@@ -1,0 +1,219 @@
+"""The record of one divergence, from which every operation is derived."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from infobench.divergences.domain import Domain
+from infobench.divergences.forms import Form
+from infobench.divergences.generators import Elementwise, Generator
+from infobench.divergences.inputs import Rows, aligned, alike, as_rows_or_vector, is_sparse
+from infobench.divergences.sums import Link, Stage, TermSum
+from infobench.kernels.pointwise import Pointwise
+from infobench.kernels.threads import run_tasks, spans
+
+_FLOAT64 = np.dtype(np.float64)
+_ENTRIES_PER_TASK = 1 << 17
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Divergence:
+    """A divergence D(p‖q). Call it on two vectors, on paired rows, or on a vector and rows.
+
+    Attributes
+    ----------
+    name : str
+    domain : Domain
+    symmetric : bool
+    generator : SeparableGenerator, QuadraticGenerator or None
+        The φ of a Bregman divergence. If `swapped`, this is D_φ with its arguments exchanged.
+    spectrum : function or None
+        The κ with D = Σ ∫ |√p·exp(iω ln p) − √q·exp(iω ln q)|² κ(ω) dω. With `is_hellinger`,
+        all of its weight is at ω = 0.
+
+    Examples
+    --------
+    >>> import infobench as ib
+    >>> round(ib.kl([0.875, 0.125], [0.5, 0.5]), 6)
+    0.316377
+    >>> ib.kl.reversed([[1, 0], [0.5, 0.5]], [0.5, 0.5])
+    array([inf,  0.])
+    """
+
+    name: str
+    domain: Domain
+    # Stable evaluation; a pair goes to the next stage if one gives NaN.
+    stages: tuple[Stage, ...]
+    # For dense matrices, fastest first.
+    forms: tuple[Form, ...] = ()
+    # For sparse matrices, if the first stage is ill-conditioned for rows that share little.
+    overlap: TermSum | None = None
+    symmetric: bool = False
+    generator: Generator | None = None
+    spectrum: Elementwise | None = None
+    is_hellinger: bool = False
+    # The fields above describe the unswapped divergence; the properties below, this one.
+    swapped: bool = False
+    # A function and its arguments that build the unswapped record again, if its name does not.
+    recipe: tuple[Callable[..., "Divergence"], tuple[Any, ...]] | None = None
+    # The number of coordinates, if it is fixed.
+    width: int | None = None
+
+    def __call__(self, p: Any, q: Any) -> Any:
+        """D(p‖q): a float for two vectors, and an array otherwise."""
+        if (
+            type(p) is type(q) is np.ndarray
+            and p.strides == q.strides == (8,)
+            and p.dtype is q.dtype is _FLOAT64
+        ):
+            function, settings = self._one_pair
+            value = function(q, p, settings) if self.swapped else function(p, q, settings)
+            if value == value:
+                return value
+        return self._paired(p, q)
+
+    @cached_property
+    def reversed(self) -> "Divergence":
+        """The divergence with its arguments swapped."""
+        if self.symmetric:
+            return self
+        opposite = replace(self, name=f"reverse:{self.name}", swapped=True)
+        opposite.__dict__["reversed"] = self
+        return opposite
+
+    @property
+    def term(self) -> Pointwise | None:
+        """The per-coordinate term t with D = link(Σ t(pₖ, qₖ)); None for a quadratic form."""
+        return self._term_sum.term if self._term_sum else None
+
+    @property
+    def link(self) -> Link | None:
+        """None if the divergence is the plain sum of its terms."""
+        return self._term_sum.link if self._term_sum else None
+
+    @cached_property
+    def sparse_sum(self) -> TermSum | None:
+        """The sum that sparse matrices use."""
+        return self._oriented(self.overlap) if self.overlap else self._term_sum
+
+    @cached_property
+    def poles(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """For each argument, the entries that make D infinite unless the other has the same."""
+        term = self.term
+        if term is None or not self.domain.low <= 0.5 <= self.domain.high:
+            return (), ()
+        edges = [edge for edge in (0.0, 1.0) if self.domain.is_edge(edge)]
+        left, right = (
+            tuple(edge for edge in edges if side(edge, 0.5) == math.inf)
+            for side in (term, term.reversed)
+        )
+        return left, right
+
+    def check(self, rows: Rows, name: str) -> None:
+        """Raise a ValueError, naming the place and the cause, unless `rows` are in the domain."""
+        if self.width is not None and rows.shape[1] != self.width:
+            raise ValueError(
+                f"{name} has {rows.shape[1]} coordinates, but this {self.name} has {self.width}"
+            )
+        self.domain.check(rows, name)
+
+    def of_pairs(self, X: Rows, Y: Rows, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+        """D(X[i]‖Y[j]) in float64, to 1e-12, for rows that are checked and `alike`."""
+        i, j = np.asarray(i, np.intp), np.asarray(j, np.intp)
+        operands = (Y, X, j, i) if self.swapped else (X, Y, i, j)
+        values = np.empty(len(i))
+
+        def fill(span: slice) -> None:
+            values[span] = _staged(self.stages, *operands[:2], *(k[span] for k in operands[2:]))
+
+        run_tasks(fill, self._tasks(X, Y, i, j))
+        if np.isnan(values).any():
+            pair = np.argmax(np.isnan(values))
+            raise ValueError(
+                f"{self.name} is not defined from row {i[pair]} of the first argument to row "
+                f"{j[pair]} of the second: its functions give NaN there"
+            )
+        return values
+
+    def __repr__(self) -> str:
+        return f"<divergence {self.name}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from infobench.divergences.catalogue import divergence
+
+        if self.swapped:
+            return getattr, (self.reversed, "reversed")
+        return self.recipe or (divergence, (self.name,))
+
+    def __deepcopy__(self, memo: Any) -> "Divergence":
+        return self
+
+    @cached_property
+    def _term_sum(self) -> TermSum | None:
+        first = self.stages[0]
+        return self._oriented(first) if isinstance(first, TermSum) else None
+
+    def _oriented(self, total: TermSum) -> TermSum:
+        return total.reversed if self.swapped else total
+
+    @cached_property
+    def _one_pair(self) -> tuple[Any, tuple[Any, ...]]:
+        first = self.stages[0]
+        if isinstance(first, TermSum):
+            return first.for_one_pair(self.domain)
+        return (lambda *_: math.nan), ()
+
+    def _tasks(self, X: Rows, Y: Rows, i: np.ndarray, j: np.ndarray) -> list[slice]:
+        if not is_sparse(X) or self.term is None:
+            return spans(len(i), _ENTRIES_PER_TASK // (X.shape[1] + 4))
+        entries = X.indptr[i + 1] - X.indptr[i] + Y.indptr[j + 1] - Y.indptr[j] + 4
+        task = np.cumsum(entries, dtype=np.int64) // _ENTRIES_PER_TASK
+        cuts = [0, *np.flatnonzero(np.diff(task)) + 1, len(i)]
+        return list(map(slice, cuts[:-1], cuts[1:]))
+
+    def _paired(self, p: Any, q: Any) -> Any:
+        names = ("p", "q")
+        q = aligned(p, q, names, axes=(-1, -2))
+        (P, p_is_vector), (Q, q_is_vector) = as_rows_or_vector(p, "p"), as_rows_or_vector(q, "q")
+        P, Q = alike(P, Q, names)
+        single = p_is_vector and q_is_vector
+        value: Any = math.nan
+        if single and not is_sparse(P):
+            function, settings = self._one_pair
+            vectors = (Q, P) if self.swapped else (P, Q)
+            value = function(*(x[0].astype(np.float64, copy=False) for x in vectors), settings)
+        if math.isnan(value):
+            i, j = _partners(P.shape[0], Q.shape[0])
+            self.check(P, "p")
+            self.check(Q, "q")
+            values = self.of_pairs(P, Q, i, j)
+            value = float(values[0]) if single else values
+        if P.dtype == np.float64:
+            return value
+        with np.errstate(over="ignore"):
+            return np.float32(value)
+
+
+def _partners(left: int, right: int) -> tuple[np.ndarray, np.ndarray]:
+    """Which rows meet: those in the same place, or a single one and each of the others."""
+    if left != right and 1 not in (left, right):
+        raise ValueError(
+            f"p has {left} rows and q has {right}, so they cannot be paired; "
+            "infobench.pairwise compares every row with every other"
+        )
+    count = right if left == 1 else left
+    i, j = (np.zeros(count, np.intp) if rows == 1 else np.arange(count) for rows in (left, right))
+    return i, j
+
+
+def _staged(stages: tuple[Stage, ...], X: Rows, Y: Rows, i: Any, j: Any) -> np.ndarray:
+    values = stages[0].values(X, Y, i, j)
+    if len(stages) > 1:
+        pending = np.flatnonzero(np.isnan(values))
+        if len(pending):
+            values[pending] = _staged(stages[1:], X, Y, i[pending], j[pending])
+    return values

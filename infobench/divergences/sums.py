@@ -1,0 +1,203 @@
+"""Stable evaluation: a non-negative term, summed over the coordinates of chosen pairs of rows."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numba import types
+
+from infobench.divergences.domain import Domain, all_valid
+from infobench.divergences.inputs import Rows, is_sparse
+from infobench.kernels.compile import kernel, readonly
+from infobench.kernels.lanes import Lanes, fma
+from infobench.kernels.pointwise import BATCH, PADDING, Pointwise, evaluate
+
+
+class Stage(Protocol):
+    """One way to evaluate pairs. It gives NaN where it would miss the accuracy promise."""
+
+    def values(self, X: Rows, Y: Rows, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+        """The divergences of X[i] from Y[j], in float64."""
+
+
+@dataclass(frozen=True)
+class Link:
+    """Turns a sum into the divergence: `function(total, mass)`, or NaN if ill-conditioned.
+
+    The mass is Σ(weight·p + (1 − weight)·q). Where the result is not NaN, its relative error is
+    at most `amplification` times the total's.
+    """
+
+    function: Pointwise
+    weight: float | None = None
+    amplification: float = 1.0
+
+    @cached_property
+    def mass_term(self) -> Pointwise | None:
+        return None if self.weight is None else Pointwise(_mixture, (self.weight,))
+
+
+def _mixture(p: Lanes, q: Lanes, weight: Lanes) -> Lanes:
+    return fma(weight - 0.5, p - q, 0.5 * (p + q))
+
+
+class Segments(NamedTuple):
+    """Pair k is p[p_starts[k]:][:lengths[k]] against q[q_starts[k]:][:lengths[k]]."""
+
+    p: np.ndarray
+    q: np.ndarray
+    p_starts: np.ndarray
+    q_starts: np.ndarray
+    lengths: np.ndarray
+
+
+def segments(X: Rows, Y: Rows, i: np.ndarray, j: np.ndarray) -> Segments:
+    """The pairs (X[i], Y[j]), with sparse ones cut down to where either row is non-zero."""
+    if not is_sparse(X):
+        width = X.shape[1]
+        p, q = readonly(X.ravel()), readonly(Y.ravel())
+        return Segments(p, q, i * width, j * width, np.full(len(i), width))
+    bounds = [M.indptr[k + end].astype(np.intp) for M, k in ((X, i), (Y, j)) for end in (0, 1)]
+    arrays = map(readonly, (X.data, X.indices, Y.data, Y.indices))
+    p, q, starts, lengths = _merge(*arrays, *bounds)
+    return Segments(readonly(p), readonly(q), starts, starts, lengths)
+
+
+@dataclass(frozen=True)
+class TermSum:
+    """The `Stage` link(Σ term(pₖ, qₖ))."""
+
+    term: Pointwise
+    link: Link | None = None
+
+    @property
+    def reversed(self) -> "TermSum":
+        link = self.link
+        if link is not None and link.weight is not None:
+            link = replace(link, weight=1 - link.weight)
+        return TermSum(self.term.reversed, link)
+
+    def values(self, X: Rows, Y: Rows, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+        pairs = segments(X, Y, i, j)
+        totals, equal = _sums(self.term.handle, *pairs)
+        if self.link is not None:
+            mass_term = self.link.mass_term
+            masses = 0.0 if mass_term is None else _sums(mass_term.handle, *pairs)[0]
+            totals = self.link.function(totals, masses)
+            totals[equal] = 0.0
+        return totals
+
+    def for_one_pair(self, domain: Domain) -> tuple[Any, tuple[Any, ...]]:
+        """A function and its last arguments, for two contiguous float64 vectors.
+
+        It checks them too, and gives NaN for anything that needs a closer look.
+        """
+        link = self.link
+        parts = (self.term, link.function, link.mass_term) if link else (self.term, None, None)
+        handles = (0 if part is None else part.handle for part in parts)
+        return _one_pair_entry(), (*handles, domain.low, domain.high, domain.slack)
+
+
+@kernel(fastmath=("reassoc",))
+def _sums(
+    term: int,
+    p: np.ndarray,
+    q: np.ndarray,
+    p_starts: np.ndarray,
+    q_starts: np.ndarray,
+    lengths: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each pair's sum, and whether its rows are equal. Short pairs share vectors."""
+    count = len(lengths)
+    totals, equal = np.empty(count), np.empty(count, np.bool_)
+    a, b = np.empty(BATCH + PADDING), np.empty(BATCH + PADDING)
+    owners, ends = np.empty(BATCH, np.intp), np.empty(BATCH, np.uintp)
+    filled = pieces = 0
+    for pair in range(count):
+        p_start, q_start, length = p_starts[pair], q_starts[pair], lengths[pair]
+        done = 0
+        while done < length and p[np.uintp(p_start + done)] == q[np.uintp(q_start + done)]:
+            done += 1
+        totals[pair], equal[pair] = 0.0, done == length
+        done = length if done == length else 0
+        while True:
+            size = min(length - done, BATCH - filled)
+            for k in range(size):
+                a[np.uintp(filled + k)] = p[np.uintp(p_start + done + k)]
+                b[np.uintp(filled + k)] = q[np.uintp(q_start + done + k)]
+            done, filled = done + size, filled + size
+            owners[pieces], ends[pieces] = pair, filled
+            pieces += size > 0
+            if filled == BATCH or pair == count - 1:
+                evaluate(term, a, b, a, filled)
+                start = np.uintp(0)
+                for piece in range(pieces):
+                    total = 0.0
+                    for k in range(start, ends[piece]):
+                        total += a[k]
+                    totals[np.uintp(owners[piece])] += total
+                    start = ends[piece]
+                filled = pieces = 0
+            if done == length:
+                break
+    return totals, equal
+
+
+@kernel
+def _merge(
+    x: np.ndarray,
+    x_columns: np.ndarray,
+    y: np.ndarray,
+    y_columns: np.ndarray,
+    x_starts: np.ndarray,
+    x_ends: np.ndarray,
+    y_starts: np.ndarray,
+    y_ends: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    count, room, past = len(x_starts), 0, np.iinfo(np.int64).max
+    for pair in range(count):
+        room += x_ends[pair] - x_starts[pair] + y_ends[pair] - y_starts[pair]
+    p, q = np.empty(room), np.empty(room)
+    starts, lengths = np.empty(count, np.intp), np.empty(count, np.intp)
+    filled = 0
+    for pair in range(count):
+        starts[pair], a, b = filled, x_starts[pair], y_starts[pair]
+        while a < x_ends[pair] or b < y_ends[pair]:
+            x_column = x_columns[a] if a < x_ends[pair] else past
+            y_column = y_columns[b] if b < y_ends[pair] else past
+            p[filled] = x[a] if x_column <= y_column else 0.0
+            q[filled] = y[b] if y_column <= x_column else 0.0
+            a, b, filled = a + (x_column <= y_column), b + (y_column <= x_column), filled + 1
+        lengths[pair] = filled - starts[pair]
+    return p, q, starts, lengths
+
+
+@kernel
+def _one_pair(p: np.ndarray, q: np.ndarray, settings: tuple[Any, ...]) -> float:
+    term, link, mass_term, low, high, slack = settings
+    size = p.size
+    if size != q.size or size == 0:
+        return math.nan
+    if not (all_valid(p, size, low, high, slack) and all_valid(q, size, low, high, slack)):
+        return math.nan
+    out = np.empty(min(size, BATCH) + PADDING)
+    total = mass = 0.0
+    for start in range(0, size, BATCH):
+        count = min(BATCH, size - start)
+        total += evaluate(term, p[start:], q[start:], out, count)
+        if mass_term:
+            mass += evaluate(mass_term, p[start:], q[start:], out, count)
+    if not link:
+        return total
+    out[0], out[1] = total, mass
+    return evaluate(link, out, out[1:], out, 1)
+
+
+@cache
+def _one_pair_entry() -> Any:
+    """The compiled entry point itself: Numba's dispatch would cost as much as the work."""
+    vector = types.Array(types.float64, 1, "C", readonly=True)
+    settings = types.Tuple([types.intp] * 3 + [types.float64] * 3)
+    return _one_pair.compile((vector, vector, settings))
