@@ -1,0 +1,137 @@
+"""`pairwise` and `pdist`."""
+
+from typing import Any
+
+import numpy as np
+
+from infobench.divergences import catalogue
+from infobench.divergences.inputs import Rows, aligned, alike, as_rows, is_sparse
+from infobench.divergences.record import Divergence
+from infobench.kernels.compile import kernel
+from infobench.kernels.memory import allocate
+from infobench.tiles.tile import Tile
+from infobench.tiles.walk import tile_source, walk
+
+_ADVICE = "pass out=, for example a numpy.memmap, to write it to disk"
+
+
+def pairwise(
+    X: Any, Y: Any = None, divergence: str | Divergence | None = None, *, out: Any = None
+) -> np.ndarray:
+    """The matrix of D(X[i]‖Y[j]).
+
+    Parameters
+    ----------
+    X, Y : matrices, dense or scipy.sparse
+        One point a row. Y defaults to X.
+    divergence : str or Divergence
+        Required.
+    out : array of shape (len(X), len(Y)), optional
+        Where to write the result; a `numpy.memmap` works.
+
+    Returns
+    -------
+    float32 if both inputs are, and float64 otherwise. Every entry has a relative error of at
+    most 1e-10, or 1e-4 in float32.
+
+    Examples
+    --------
+    >>> import infobench as ib
+    >>> ib.pairwise([[1, 0], [0.5, 0.5]], divergence="kl").round(3)
+    array([[0.   , 0.693],
+           [  inf, 0.   ]])
+    """
+    if divergence is None:
+        raise TypeError("pairwise needs a divergence, as in pairwise(X, divergence='js')")
+    divergence = catalogue.divergence(divergence)
+    left = right = as_rows(X, "X")
+    if Y is not None and Y is not X:
+        left, right = alike(left, as_rows(aligned(X, Y, ("X", "Y"), axes=(-1,)), "Y"), ("X", "Y"))
+    result = _destination(out, (left.shape[0], right.shape[0]), left, right)
+    divergence.check(left, "X")
+    if right is not left:
+        divergence.check(right, "Y")
+    fill_matrix(result, divergence, left, right)
+    return result
+
+
+def fill_matrix(out: np.ndarray, divergence: Divergence, X: Rows, Y: Rows) -> None:
+    """Write D(X[i]‖Y[j]) into `out`, for rows that are checked and `alike`."""
+    mirrored = divergence.symmetric and X is Y
+
+    @np.errstate(over="ignore")
+    def store(tile: Tile, values: np.ndarray) -> None:
+        rows, columns, (height, width) = tile.rows, tile.columns, tile.shape
+        if not mirrored:
+            out[rows, columns] = values[:height, :width]
+        elif not tile.is_cut:
+            out[rows, columns] = values[:height, :width]
+            out[columns, rows] = values[:height, :width].T
+        else:
+            # Skipped entries may be another tile's to write, so only the others are stored.
+            kept = ~np.tri(height, width, tile.skew - 1, dtype=bool)
+            np.copyto(out[rows, columns], values[:height, :width], "same_kind", kept)
+            np.copyto(out[columns, rows], values[:height, :width].T, "same_kind", kept.T)
+
+    if out.size:
+        for _ in walk([tile_source(divergence, X, Y)], out.shape, store, 1 if mirrored else None):
+            pass
+    if mirrored:
+        np.fill_diagonal(out, 0)
+
+
+def pdist(X: Any, divergence: str | Divergence, *, out: Any = None) -> np.ndarray:
+    """D(X[i], X[j]) for i < j, in the condensed order of `scipy.spatial.distance.pdist`.
+
+    The divergence must be symmetric. Inputs, `out` and accuracy are as for `pairwise`.
+
+    Examples
+    --------
+    >>> import infobench as ib
+    >>> ib.pdist([[0, 0], [3, 4], [6, 8]], "euclidean")
+    array([ 5., 10.,  5.])
+    """
+    divergence = catalogue.divergence(divergence)
+    if not divergence.symmetric:
+        raise ValueError(
+            f"pdist needs a symmetric divergence, and {divergence.name} is not; "
+            "infobench.pairwise gives both directions"
+        )
+    rows = as_rows(X, "X")
+    n = rows.shape[0]
+    result = _destination(out, (n * (n - 1) // 2,), rows, rows)
+    divergence.check(rows, "X")
+
+    def store(tile: Tile, values: np.ndarray) -> None:
+        _condense(values, tile.rows.start, tile.columns.start, *tile.shape, n, np.asarray(result))
+
+    if result.size:
+        for _ in walk([tile_source(divergence, rows, rows)], (n, n), store, lowest=1):
+            pass
+    return result
+
+
+@kernel
+def _condense(
+    values: np.ndarray, top: int, first: int, height: int, width: int, n: int, out: np.ndarray
+) -> None:
+    for i in range(height):
+        row = top + i
+        start = row * (2 * n - row - 1) // 2 - row - 1 + first
+        for j in range(max(row + 1 - first, 0), width):
+            out[np.uintp(start + j)] = values[i, np.uintp(j)]
+
+
+def _destination(out: Any, shape: tuple[int, ...], X: Rows, Y: Rows) -> np.ndarray:
+    if out is None:
+        return allocate(shape, X.dtype, _ADVICE)
+    if not isinstance(out, np.ndarray) or out.shape != shape:
+        found = f"shape {out.shape}" if isinstance(out, np.ndarray) else type(out).__name__
+        raise ValueError(f"out must be an array of shape {shape}; got {found}")
+    if out.dtype != X.dtype:
+        raise ValueError(f"out must be {X.dtype}, as the result is; got {out.dtype}")
+    if not out.flags.writeable:
+        raise ValueError("out is read-only")
+    if any(np.may_share_memory(out, rows.data if is_sparse(rows) else rows) for rows in (X, Y)):
+        raise ValueError("out overlaps an input, which it would overwrite")
+    return out

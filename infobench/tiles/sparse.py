@@ -1,0 +1,171 @@
+"""Tiles of a divergence matrix between sparse rows, by walking an inverted index.
+
+Σ t(p, q) is Σ t(p, 0) + Σ t(0, q), corrected at the coordinates that both rows have.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from infobench.divergences.inputs import Rows
+from infobench.divergences.record import Divergence
+from infobench.divergences.sums import TermSum
+from infobench.kernels.compile import kernel, readonly
+from infobench.kernels.pointwise import BATCH, PADDING, evaluate
+from infobench.tiles.tile import Tile, margin, repair, settle
+
+_TILE_WIDTH, _TILE_AREA, _TERMS_PER_TILE = 3072, 48 * 3072, 1 << 23
+
+
+class SparseTiles:
+    """Computes tiles for a divergence that has a term."""
+
+    bytes_per_row = 0
+
+    def __init__(self, divergence: Divergence, X: Rows, Y: Rows) -> None:
+        from scipy.sparse import csr_array
+
+        assert divergence.sparse_sum is not None
+        self._divergence, self._rows, self._sum = divergence, (X, Y), divergence.sparse_sum
+        x_alone, self._left, self._left_poles = _alone(X, self._sum, 0 in divergence.poles[1])
+        y_alone, self._right, self._right_poles = _alone(
+            Y, self._sum.reversed, 0 in divergence.poles[0]
+        )
+        x_columns, y_columns, width = _used_columns(X, Y)
+        order = csr_array((np.arange(Y.nnz), y_columns, Y.indptr), (Y.shape[0], width)).tocsc()
+        self._x = _settled(X.indptr, x_columns, X.data, x_alone)
+        self._index = _settled(order.indptr, order.indices, Y.data[order.data], y_alone[order.data])
+
+    @property
+    def tile_shape(self) -> tuple[int, int]:
+        (n, _), m = self._rows[0].shape, self._rows[1].shape[0]
+        shared = np.diff(self._index[0])[self._x[1]].sum() / (n * m)  # per pair, on average
+        area = max(min(_TILE_AREA, int(_TERMS_PER_TILE / max(shared, 1))), 1)
+        width = min(_TILE_WIDTH, m, area)
+        return max(area // width, 1), width
+
+    def forget(self, position: int) -> None:
+        """Nothing is kept between tiles but the index."""
+
+    def values(self, tile: Tile) -> np.ndarray:
+        """The tile's float64 values."""
+        rows, columns = tile.rows, tile.columns
+        totals = np.zeros(tile.shape)
+        poles = self._left_poles[rows], self._right_poles[columns]
+        # For each pair, how many infinite terms against zero the other row has not cancelled.
+        unmatched = np.add.outer(*poles) if any(map(np.any, poles)) else np.empty((0, 0), np.int32)
+        first = rows.start, columns.start
+        _correct(
+            self._sum.term.handle, *self._x, *self._index, *first, tile.skew, totals, unmatched
+        )
+        sides = self._left[:, rows].copy(), self._right[:, columns].copy()
+        missing = settle(totals, tile, 1.0, sides, self._sum.link)
+        if unmatched.size:
+            infinite = unmatched > 0
+            np.putmask(totals, np.triu(infinite, tile.skew) if tile.is_cut else infinite, math.inf)
+        if missing:
+            repair(totals, tile, self._divergence, *self._rows)
+        return totals
+
+
+def _alone(rows: Rows, total: TermSum, zero_is_pole: bool) -> tuple[np.ndarray, ...]:
+    """Each entry's term against zero, the rows' terms for `settle`, and their infinite counts."""
+    alone, lengths = total.term(rows.data), np.diff(rows.indptr)
+    infinite = np.isinf(alone) & zero_is_pole  # a mere overflow is left to repair
+    weight, needed = total.link and total.link.weight, margin(rows.dtype, total.link)
+
+    def by_row(entries: np.ndarray, dtype: type) -> np.ndarray:
+        sums: np.ndarray = np.zeros(len(lengths), dtype)
+        sums[lengths > 0] = np.add.reduceat(entries, rows.indptr[:-1][lengths > 0], dtype=dtype)
+        return sums
+
+    with np.errstate(over="ignore"):
+        offsets = by_row(np.where(infinite, 0.0, alone), np.float64)
+        # The same floats are added and taken away again, so only the sums' roundings are left.
+        thresholds = offsets * ((2 * lengths + 8) * 2.0**-53 * needed)
+        masses = weight * by_row(rows.data, np.float64) if weight else np.zeros(len(lengths))
+    terms = np.stack([offsets, thresholds, masses])
+    return alone, terms, by_row(infinite, np.int32)
+
+
+def _used_columns(X: Rows, Y: Rows) -> tuple[np.ndarray, np.ndarray, int]:
+    """Column numbers, renumbered if there are more columns than entries."""
+    if X.shape[1] <= X.nnz + Y.nnz:
+        return X.indices, Y.indices, X.shape[1]
+    used, columns = np.unique(np.concatenate([X.indices, Y.indices]), return_inverse=True)
+    return columns[: X.nnz], columns[X.nnz :], max(len(used), 1)
+
+
+def _settled(bounds: Any, positions: Any, values: Any, alone: Any) -> tuple[np.ndarray, ...]:
+    integers = (np.asarray(array, np.intp) for array in (bounds, positions))
+    return tuple(map(readonly, (*integers, np.asarray(values, np.float64), alone)))
+
+
+@kernel
+def _first_at_least(ordered: np.ndarray, low: int, high: int, value: int) -> int:
+    while low < high and ordered[low] < value:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if ordered[middle] < value else (low, middle)
+    return low
+
+
+@kernel
+def _correct(
+    term: int,
+    x_bounds: np.ndarray,
+    x_columns: np.ndarray,
+    x: np.ndarray,
+    x_alone: np.ndarray,
+    y_bounds: np.ndarray,
+    y_rows: np.ndarray,
+    y: np.ndarray,
+    y_alone: np.ndarray,
+    top: int,
+    first: int,
+    skew: int,
+    totals: np.ndarray,
+    unmatched: np.ndarray,
+) -> None:
+    """Add t(p, q) − t(p, 0) − t(0, q) for each coordinate that a pair shares."""
+    height, width = totals.shape
+    p, q, alone = np.empty(BATCH + PADDING), np.empty(BATCH), np.empty(BATCH)
+    targets, has_poles = np.empty(BATCH, np.uintp), unmatched.size > 0
+    flat, filled = totals.ravel(), 0
+    for i in range(height):
+        lowest = first + max(i + skew, 0)
+        for entry in range(x_bounds[top + i], x_bounds[top + i + 1]):
+            column = x_columns[entry]
+            end = y_bounds[column + 1]
+            own, own_pole = x_alone[entry], math.isinf(x_alone[entry])
+            for at in range(_first_at_least(y_rows, y_bounds[column], end, lowest), end):
+                j, other = y_rows[np.uintp(at)] - first, y_alone[np.uintp(at)]
+                if j >= width:
+                    break
+                slot = np.uintp(filled)
+                p[slot], q[slot], targets[slot] = x[entry], y[np.uintp(at)], i * width + j
+                alone[slot] = own + other
+                if has_poles:
+                    other_pole = math.isinf(other)
+                    unmatched[i, np.uintp(j)] -= np.int32(own_pole) + np.int32(other_pole)
+                    alone[slot] = (0.0 if own_pole else own) + (0.0 if other_pole else other)
+                filled += 1
+                if filled == BATCH:
+                    _scatter(term, p, q, alone, targets, filled, flat)
+                    filled = 0
+    _scatter(term, p, q, alone, targets, filled, flat)
+
+
+@kernel
+def _scatter(
+    term: int,
+    p: np.ndarray,
+    q: np.ndarray,
+    alone: np.ndarray,
+    targets: np.ndarray,
+    count: int,
+    totals: np.ndarray,
+) -> None:
+    evaluate(term, p, q, p, count)
+    for k in range(count):
+        totals[targets[k]] += p[k] - alone[k]

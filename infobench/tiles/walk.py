@@ -1,0 +1,85 @@
+"""Visit a divergence matrix tile by tile, on all threads, in bounded memory."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from infobench.divergences.inputs import Rows, as_sparse, is_sparse
+from infobench.divergences.record import Divergence
+from infobench.kernels.threads import run_tasks, spans
+from infobench.tiles.dense import DenseTiles
+from infobench.tiles.sparse import SparseTiles
+from infobench.tiles.tile import Tile
+
+Result = TypeVar("Result")
+Source = DenseTiles | SparseTiles
+
+# Operands are kept for one band of rows on each side, of at most this size and this many tiles.
+_BAND_BYTES, _BAND_TILES = 1 << 28, 32
+
+
+def tile_source(divergence: Divergence, X: Rows, Y: Rows) -> Source:
+    """What computes the tiles of D(X[i]‖Y[j]), for rows that are checked and `alike`."""
+    if divergence.sparse_sum is None or not (is_sparse(X) or _mostly_zero(divergence, X, Y)):
+        return DenseTiles(divergence, X, Y)
+    left = as_sparse(X)
+    return SparseTiles(divergence, left, left if X is Y else as_sparse(Y))
+
+
+def _mostly_zero(divergence: Divergence, X: np.ndarray, Y: np.ndarray) -> bool:
+    """Whether dense rows share so few coordinates that the inverted index is faster."""
+    n, m = len(X), len(Y)
+    dense_cost = divergence.forms[0].cost if divergence.forms else 3.0
+    # Converting costs about 8 ns an entry, and a shared coordinate 10.
+    spare = dense_cost - 8 * (1 / n + 1 / m) - 8 / X.shape[1]
+    if spare <= 0 or n * m * X.shape[1] < 1 << 24:
+        return False
+    left, right = (np.mean(rows[:: len(rows) // 16 + 1] != 0, axis=0) for rows in (X, Y))
+    return 10 * np.mean(left * right) < spare
+
+
+def walk(
+    sources: Sequence[Source],
+    shape: tuple[int, int],
+    visit: Callable[..., Result],
+    lowest: int | None = None,
+) -> Iterator[Result]:
+    """Yield `visit(tile, *values)` for each tile, in an order that is fixed by the inputs.
+
+    `values` has one C-ordered float64 array from each source, with the tile in its top left
+    corner. With `lowest`, entries whose column is below row + lowest are skipped, and are 0.
+    """
+    # The most nearly square shape suits every source; a dense one reuses its operands then.
+    height, width = min((source.tile_shape for source in sources), key=max)
+    band_rows = _BAND_BYTES // max(sum(source.bytes_per_row for source in sources), 1)
+    tall, wide = (side * min(max(band_rows // side, 2), _BAND_TILES) for side in (height, width))
+
+    def compute(tile: Tile) -> Result:
+        return visit(tile, *(source.values(tile) for source in sources))
+
+    for left in spans(shape[0], tall):
+        for right in spans(shape[1], wide):
+            rows = spans(left.stop, height, left.start)
+            columns = spans(right.stop, width, right.start)
+            yield from run_tasks(compute, _by_diagonals(rows, columns, lowest))
+            for source in sources if wide < shape[1] else ():
+                source.forget(1)
+        for source in sources:
+            source.forget(0)
+
+
+def _by_diagonals(rows: list[slice], columns: list[slice], lowest: int | None) -> list[Tile]:
+    """Tiles in an order in which threads prepare different operands, and wait for none."""
+    pairs = [
+        (span, columns[(shift + place) % len(columns)])
+        for shift in range(len(columns))
+        for place, span in enumerate(rows)
+    ]
+    if lowest is None:
+        return [Tile(*pair) for pair in pairs]
+    return [
+        Tile(span, slice(max(others.start, span.start), others.stop), lowest)
+        for span, others in pairs
+        if others.stop > span.start + lowest
+    ]
