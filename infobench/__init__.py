@@ -3,8 +3,17 @@
 from importlib import import_module
 from typing import Any
 
+from infobench.divergences.catalogue import NAMED as _NAMED
+from infobench.divergences.catalogue import divergence
+from infobench.divergences.custom import bregman, f_divergence
 from infobench.divergences.normalization import normalize
+from infobench.divergences.powers import alpha, beta, renyi
+from infobench.divergences.quadratic import sqmahalanobis, sqmmd
+from infobench.divergences.record import Divergence
 from infobench.kernels.threads import threads
+from infobench.measures.distortion import distortion
+from infobench.measures.similarity import mu_similarity
+from infobench.tiles.matrices import pairwise, pdist
 
 __version__ = "0.1.0"
 
@@ -17,7 +26,27 @@ _LAZY_NAMES: dict[str, str] = {
     "min_dim": "projections.bounds",
 }
 
-__all__ = ["normalize", "threads"]
+__all__ = [
+    "Divergence",
+    "alpha",
+    "beta",
+    "bregman",
+    "distortion",
+    "divergence",
+    "f_divergence",
+    "mu_similarity",
+    "normalize",
+    "pairwise",
+    "pdist",
+    "renyi",
+    "sqmahalanobis",
+    "sqmmd",
+    "threads",
+]
+
+# ib.kl, ib.js and the rest: a new record needs no entry here.
+globals().update(_NAMED)
+__all__ += sorted(_NAMED)
 
 
 def __getattr__(name: str) -> Any:

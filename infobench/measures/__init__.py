@@ -1,0 +1,1 @@
+"""Reductions over all pairs or triples of rows: distortion and μ-similarity."""

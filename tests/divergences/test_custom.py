@@ -1,0 +1,125 @@
+import math
+import pickle
+
+import numba
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+
+import infobench as ib
+from infobench.kernels.pointwise import Pointwise
+from infobench.kernels.user_functions import UserFunction
+from tests.oracle import assert_accurate
+from tests.samples import rows_in
+
+own_kl = ib.bregman(lambda x: x * math.log(x), lambda x: math.log(x) + 1)
+TWINS = {
+    "generalized_kl": own_kl,
+    "itakura_saito": ib.bregman(lambda x: -np.log(x), lambda x: -1 / x, lambda x: x**-2),
+    "exponential": ib.bregman(np.exp, math.exp),
+    "logistic": ib.bregman(
+        lambda x: x * math.log(x) + (1 - x) * math.log1p(-x), lambda x: math.log(x / (1 - x))
+    ),
+    "kl": ib.f_divergence(lambda t: t * math.log(t)),
+    "reverse:kl": ib.f_divergence(lambda t: -math.log(t)),
+    "reverse:chi_square": ib.f_divergence(lambda t: t**-1 - 1),
+    "sqhellinger": ib.f_divergence(lambda t: (math.sqrt(t) - 1) ** 2),
+    "total_variation": ib.f_divergence(lambda t: (t - 1) / 2 if t > 1 else (1 - t) / 2),
+    "triangular": ib.f_divergence(lambda t: (t - 1) ** 2 / (t + 1)),
+}
+
+
+@pytest.mark.parametrize("name", TWINS)
+def test_a_users_divergence_matches_its_built_in_twin(name):
+    D, own = ib.divergence(name), TWINS[name]
+    X = rows_in(
+        D.domain, np.random.default_rng(0), 80, 11, "zeros" if D.domain.low <= 0 else "plain"
+    )
+    expected = ib.pairwise(X, divergence=D)
+    assert_accurate(ib.pairwise(X, divergence=own), expected, 1e-9)
+    assert_accurate(ib.pairwise(csr_array(X), divergence=own.reversed), expected.T, 1e-9)
+    assert_accurate(own(X, X[0]), expected[:, 0], 1e-9)
+    assert_accurate(own(X[1], X[0]), expected[1, 0], 1e-9)
+    assert ib.pairwise(X.astype(np.float32), divergence=own).dtype == np.float32
+
+
+@pytest.mark.parametrize("name", ["generalized_kl", "itakura_saito", "exponential", "logistic"])
+def test_derived_hessians_and_inverses(name):
+    own, known = TWINS[name].generator, ib.divergence(name).generator
+    x = np.array([1e-9, 1e-3, 0.3, 0.5, 0.999])
+    np.testing.assert_allclose(own.hess(x), known.hess(x), rtol=1e-6)
+    np.testing.assert_allclose(own.grad_inverse(own.grad(x[1:])), x[1:], rtol=1e-12)
+    X = np.random.default_rng(1).uniform(0.2, 0.7, (20, 3))
+    assert ib.mu_similarity(X, TWINS[name]).mu == pytest.approx(ib.mu_similarity(X, name).mu)
+
+
+def test_close_rows_do_not_cancel():
+    p = np.array([0.3, 2.0])
+    q = p * (1 + 1e-9)
+    assert_accurate(own_kl(p, q), ib.generalized_kl(p, q), 1e-6)
+    assert_accurate(TWINS["itakura_saito"](p, q), ib.itakura_saito(p, q), 1e-12)
+
+
+def test_entries_outside_the_generators_domain_are_named():
+    for p, q in (([1.0, -2.0], [1.0, 1.0]), ([1.0, -2.0], [1.0, -2.0])):
+        with pytest.raises(ValueError, match="row 0, column 1 of p is negative"):
+            own_kl(np.array(p), np.array(q))
+    with pytest.raises(ValueError, match="column 0 of q is 0"):
+        TWINS["itakura_saito"]([1.0], [0.0])
+    cubic = ib.bregman(lambda x: x**3, lambda x: 3 * x**2, domain=(0, math.inf))
+    assert cubic([2], [1]) == 4
+    with pytest.raises(ValueError, match="from 0 to inf"):
+        cubic([2], [-1])
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: ib.bregman(lambda x: x**3, lambda x: 3 * x**2), "convex.*domain="),
+        (lambda: ib.bregman(lambda x: x**2, lambda x: x), "slope of phi"),
+        (lambda: ib.bregman(lambda x: x**2, lambda x: 2 * x, lambda x: 1.0), "slope of grad"),
+        (lambda: ib.f_divergence(lambda t: t * t), r"f\(1\) must be 0"),
+        (lambda: ib.f_divergence(lambda t: math.log(t)), "convex"),
+        (lambda: ib.f_divergence(lambda t: 1 - t**0.999), "slope_at_infinity="),
+        (lambda: ib.f_divergence(lambda t: pickle.dumps(t)), "cannot compile f"),
+        (lambda: ib.f_divergence("kl"), "must be a function"),
+    ],
+)
+def test_unfit_functions_are_refused(build, message):
+    with pytest.raises(ValueError, match=message):
+        build()
+
+
+def test_lambdas_pickle():
+    for D in (own_kl.reversed, TWINS["kl"]):
+        copy = pickle.loads(pickle.dumps(D))
+        assert copy([0.5, 0.5], [0.1, 0.9]) == D([0.5, 0.5], [0.1, 0.9])
+
+
+def test_variables_are_read_when_the_divergence_is_made():
+    scale = 1.0
+    D = ib.f_divergence(lambda t: scale * (t - 1) ** 2)
+    scale = 5.0
+    assert D([0.75, 0.25], [0.5, 0.5]) == 0.25
+
+
+@numba.njit
+def _helper(x):
+    return x + 1
+
+
+@pytest.mark.parametrize(
+    ("function", "vectorised"),
+    [
+        (lambda x: x * math.log(x) if x > 0 else 0.0, True),
+        (lambda x: np.exp(-x) + np.float64(2) * x**1.5 - 1 / abs(x) ** 3, True),
+        (lambda x: max(x, 2.0) + (x > 1) * math.log1p(x) + (3.0 if x != 2 else math.log(2)), True),
+        (lambda x: math.cosh(x), False),
+        (lambda x: 2.0**x + _helper(x), False),
+    ],
+)
+def test_tracing_agrees_with_numba(function, vectorised):
+    own = UserFunction(function, "f")
+    x = np.array([-1e300, -2, -0.5, 0, 1e-310, 0.3, 1, 2, 50, np.inf, np.nan])
+    assert own.is_vectorised == vectorised
+    np.testing.assert_allclose(Pointwise(lambda a, _: own(a))(x), list(map(own.at, x)), rtol=1e-13)

@@ -1,0 +1,42 @@
+"""The catalogue as test parameters, and rows that are hard for it."""
+
+import numpy as np
+
+from infobench.divergences.catalogue import NAMED
+
+FAMILY_MEMBERS = ["alpha:0.5", "alpha:-3", "beta:0.5", "beta:3", "renyi:0.3", "renyi:2"]
+EDGE_MEMBERS = [
+    *(f"alpha:{a}" for a in (-1, 1, 0, -0.999999999999, 1.000001, 2, 41)),
+    *(f"beta:{b}" for b in (0, 1, 2, -1.5, -12, 1e-9, 1.000000001, 12)),
+    *(f"renyi:{r}" for r in (1, 0.5, 1e-6, 0.999999, 1.000001, 60, 1e5)),
+]
+REVERSED = ["reverse:kl", "reverse:chi_square", "reverse:renyi:0.3", "reverse:renyi:2"]
+CATALOGUE = [*NAMED, *FAMILY_MEMBERS, *REVERSED]
+
+
+def rows_in(domain, rng, n, d, kind="plain", dtype=np.float64):
+    """Rows of the domain: plain, close, clusters, zeros, mostly_zero, extreme or repeated."""
+    smallest = float(np.finfo(dtype).smallest_subnormal)
+    rows = rng.gamma(0.7, size=(n, d)) + 1e-6
+    if kind in ("close", "clusters"):
+        centres = rows[rng.integers(3 if kind == "clusters" else 1, size=n) % n]
+        noise = 10 ** rng.uniform(np.log10(np.finfo(dtype).eps), -1, size=(n, 1))
+        rows = centres * (1 + noise * rng.uniform(-1, 1, (n, d)))
+    if kind == "extreme":
+        rows = smallest ** rng.uniform(0, 1, (n, d)) ** rng.choice([0.02, 1, 8], (n, d))
+        rows[np.arange(n), rng.integers(min(d, 2), size=n)] = 1
+    if kind in ("zeros", "mostly_zero", "extreme"):
+        dropped = rng.random((n, d)) < {"zeros": 0.2, "mostly_zero": 0.9, "extreme": 0.05}[kind]
+        dropped[np.arange(n), rows.argmax(axis=1)] = False
+        rows[dropped] = 0
+    if kind == "repeated":
+        rows = rows[rng.integers(max(n // 3, 1), size=n)]
+    if domain.is_simplex:
+        rows /= rows.sum(axis=1, keepdims=True)
+    elif domain.high == 1:
+        rows = np.minimum(rows / 2, 1) if kind == "zeros" else rows / (1 + rows)
+    elif kind == "extreme":
+        rows *= float(np.finfo(dtype).max) ** rng.choice([0, 0, 0.01, 0.5, 0.999], (n, 1))
+    if domain.low < 0:
+        rows *= np.where(np.arange(d) % 2, -1, 1)
+    return np.maximum(rows, smallest if domain.low > 0 else -np.inf).astype(dtype)
