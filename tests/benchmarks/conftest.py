@@ -1,0 +1,75 @@
+"""Side-by-side timing. Benchmarks check answers and report ratios; speed never fails them."""
+
+import statistics
+import time
+
+import pytest
+
+ROUNDS = 5
+BURST_SECONDS = 0.1
+# Idle BLAS and OpenMP threads spin for a while, and would slow whoever runs next.
+PAUSE_SECONDS = 0.15
+
+_lines = []
+
+
+def seconds_per_call(function):
+    """The median over a short burst of calls."""
+    time.sleep(PAUSE_SECONDS)
+    times, repeats, end = [], 1, time.perf_counter() + BURST_SECONDS
+    while not times or time.perf_counter() < end:
+        start = time.perf_counter()
+        for _ in range(repeats):
+            function()
+        times.append((time.perf_counter() - start) / repeats)
+        repeats = max(int(1e-3 / times[-1]), 1)
+    return statistics.median(times)
+
+
+@pytest.fixture
+def report(request, benchmark):
+    """`report(text, **figures)` adds a line to the summary and figures to the saved run."""
+
+    def add(text, **figures):
+        benchmark.extra_info.update(figures)
+        _lines.append(f"{request.node.name.removeprefix('test_'):48} {text}")
+
+    return add
+
+
+@pytest.fixture
+def side_by_side(benchmark, report):
+    """`side_by_side(ours, peer, peer_name, floor, check)` times two calls in alternation.
+
+    `check(our_result, peer_result)` runs first, which also warms both up. The ratio is the
+    median over rounds of the peer's time to ours.
+    """
+
+    def compare(ours, peer, peer_name, floor, check, rounds=ROUNDS):
+        check(ours(), peer())
+        times = [(seconds_per_call(ours), seconds_per_call(peer)) for _ in range(rounds)]
+        ratios = sorted(theirs / own for own, theirs in times)
+        ratio, (own, theirs) = (
+            statistics.median(ratios),
+            map(statistics.median, zip(*times, strict=True)),
+        )
+        time.sleep(PAUSE_SECONDS)
+        benchmark.pedantic(ours, rounds=rounds, iterations=max(int(1e-3 / own), 1))
+        goal = "" if floor is None else f"; floor {floor}×{'' if ratio >= floor else ' MISSED'}"
+        report(
+            f"{ratio:6.2f}× ({ratios[0]:.2f}–{ratios[-1]:.2f}) {peer_name}: "
+            f"{own * 1e3:.4g} ms against {theirs * 1e3:.4g} ms{goal}",
+            peer=peer_name,
+            ratio=ratio,
+            floor=floor,
+        )
+        return ratio
+
+    return compare
+
+
+def pytest_terminal_summary(terminalreporter):
+    if _lines:
+        terminalreporter.section("beside the peers")
+        for line in _lines:
+            terminalreporter.write_line(line)
