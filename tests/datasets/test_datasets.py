@@ -105,3 +105,28 @@ def test_files_that_are_not_plain_numbers_are_refused(tmp_path, text):
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("divergence", "mu_of"),
+    [
+        ("kl", lambda low, high: high / low),
+        ("reverse:generalized_kl", lambda low, high: high / low),
+        ("itakura_saito", lambda low, high: (high / low) ** 2),
+        ("exponential", lambda low, high: np.exp(high - low)),
+        ("logistic", lambda low, high: 0.25 / (high * (1 - high))),
+    ],
+)
+@pytest.mark.parametrize("mu", [1.01, 500])
+def test_a_box_has_the_mu_that_was_asked_for(divergence, mu_of, mu):
+    rows = datasets.box(30, 5, mu, divergence, random_state=0)
+    assert mu_of(rows.min(), rows.max()) == pytest.approx(mu)
+    assert (abs(rows.sum(axis=1) - 1).max() < 1e-12) == (divergence == "kl")
+
+
+@pytest.mark.parametrize(
+    ("divergence", "message"), [("js", "not a Bregman"), ("sqeuclidean", "no cube")]
+)
+def test_a_box_that_cannot_exist_is_refused(divergence, message):
+    with pytest.raises(ValueError, match=message):
+        datasets.box(3, 3, 2, divergence)
