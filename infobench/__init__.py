@@ -21,7 +21,10 @@ __version__ = "0.1.0"
 _LAZY_MODULES: set[str] = {"datasets"}
 _LAZY_NAMES: dict[str, str] = {
     "CapProjection": "projections.cap",
+    "FeatureMap": "projections.feature_map",
+    "MDS": "projections.mds",
     "RandomProjection": "projections.euclidean",
+    "SimplexProjection": "projections.simplex",
     "SphereProjection": "projections.euclidean",
     "min_dim": "projections.bounds",
 }
