@@ -1,0 +1,90 @@
+"""The lecture's statements, each with the experiment that tests it."""
+
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from infobench.harness import Claim
+from infobench.harness.errors import SweepError, unknown
+
+if TYPE_CHECKING:
+    from infobench.harness.outcome import Outcome
+
+# The report's headings, and the modules under each. A module lists its claims in `CLAIMS`.
+TOPICS: dict[str, list[str]] = {
+    "μ-similarity": [],
+    # Random projections, the cap, and maps between simplices.
+    "Dimensionality reduction": [],
+    # Duality, bisectors, diagrams and the local form.
+    "Bregman geometry": [],
+    # Their geometry, and their relations to other divergences.
+    "Hellinger and Jensen–Shannon": [],
+    # Bounds and pruning.
+    "Near neighbours": [],
+    # Centroids, seeding and sampling.
+    "Clustering": [],
+}
+
+
+def claims_under(topic: str) -> list[Claim]:
+    modules = [import_module(f"{__name__}.{name}") for name in TOPICS[topic]]
+    return [claim for module in modules for claim in module.CLAIMS]
+
+
+@cache
+def all_claims() -> dict[str, Claim]:
+    """Every claim by its id, in the order of the report."""
+    return {claim.id: claim for topic in TOPICS for claim in claims_under(topic)}
+
+
+def find_claim(id: str) -> Claim:
+    if id not in all_claims():
+        raise SweepError(unknown("claim", id, all_claims()))
+    return all_claims()[id]
+
+
+def sweep_file(id: str) -> Path:
+    """A claim's sweep file: inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).parents[1]
+    home = package if (package / "experiments").is_dir() else package.parent
+    return home / "experiments" / f"{id}.toml"
+
+
+def check(
+    claim: str | Claim, /, *, grid: Any = None, trials: int | None = None, **fixed: Any
+) -> "Outcome":
+    """Run a claim in this process and judge it, storing nothing.
+
+    Parameters
+    ----------
+    claim : str or Claim
+    grid : dict or list of dict, optional
+        Replaces the quick profile's grid.
+    trials : int, optional
+        Replaces its number of trials.
+    **fixed
+        Passed to the measure in every trial: a wrong constant, say, for a negative control.
+
+    Returns
+    -------
+    Outcome
+        With `verdict`, `refuted` (the rules' names), `counterexample`, `checks` and `trials`.
+
+    Examples
+    --------
+    >>> from infobench.claims import check
+    >>> check("mu-triangle-as-printed").verdict
+    'refuted'
+    """
+    from infobench.claims.parameters import CHECKS
+    from infobench.harness.definition import define, read_settings
+    from infobench.harness.direct import run_directly
+
+    claim = find_claim(claim) if isinstance(claim, str) else claim
+    path = sweep_file(claim.id)
+    settings = read_settings(path) if path.exists() else {"experiment": claim.id}
+    if grid is not None:
+        settings.pop("exclude", None)
+    definition = define(settings, path.parent, grid=grid, trials=trials)
+    return run_directly(claim, definition, CHECKS, **fixed)

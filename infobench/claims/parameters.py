@@ -1,0 +1,17 @@
+"""What the parameters that claims share must be, checked before any trial runs."""
+
+from typing import Any
+
+from infobench.harness.parameters import Checks
+
+
+def _at_least_one(value: Any) -> None:
+    if isinstance(value, str) or value < 1:
+        raise ValueError("it must be a number, at least 1")
+
+
+CHECKS: Checks = {
+    "n": _at_least_one,
+    "d": _at_least_one,
+    "k": _at_least_one,
+}

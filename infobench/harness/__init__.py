@@ -1,0 +1,29 @@
+"""Sweeps, their store, verdicts and reports. The names here are those that a claim is made of."""
+
+from infobench.harness.claim import Claim
+from infobench.harness.plots import Curve, Scatter
+from infobench.harness.rules import (
+    AtLeast,
+    AtMost,
+    Equal,
+    Exceeds,
+    FailureRate,
+    MeanAtMost,
+    Rule,
+)
+from infobench.harness.trial import assume, describe
+
+__all__ = [
+    "AtLeast",
+    "AtMost",
+    "Claim",
+    "Curve",
+    "Equal",
+    "Exceeds",
+    "FailureRate",
+    "MeanAtMost",
+    "Rule",
+    "Scatter",
+    "assume",
+    "describe",
+]

@@ -1,0 +1,26 @@
+"""A claim run in this process, with no store: for tests and negative controls."""
+
+from functools import partial
+from typing import Any
+
+from infobench.harness.cells import Cells, arguments
+from infobench.harness.claim import Claim
+from infobench.harness.definition import Definition
+from infobench.harness.outcome import Outcome, judge_claim
+from infobench.harness.parameters import Checks
+from infobench.harness.table import build_table
+from infobench.harness.trial import run_trial
+
+
+def run_directly(claim: Claim, definition: Definition, checks: Checks, **fixed: Any) -> Outcome:
+    """The values are those of a stored sweep. An error in a trial is raised, not recorded."""
+    measure = partial(claim.measure, **fixed) if fixed else claim.measure
+    grid = Cells(definition, measure, checks)
+    cells = list(grid)
+    rows = []
+    for position, cell in enumerate(cells):
+        given = arguments(cell.parameters, grid.files)
+        for trial in range(cell.trials):
+            result = run_trial(measure, given, cell.entropy, trial, allow_nan=False)
+            rows.append((position, trial, result.status, result.message, result.values))
+    return judge_claim(build_table([cell.parameters for cell in cells], rows, len(rows)), claim)

@@ -1,0 +1,22 @@
+"""The errors that end a sweep, and the wording of a mistyped name."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class SweepError(ValueError):
+    """The sweep cannot start as it was asked for."""
+
+
+class SweepStopped(RuntimeError):
+    """The sweep ended early. What had finished is stored, and the same call carries on."""
+
+
+def unknown(what: str, name: object, known: Iterable[object]) -> str:
+    """A message that names a wrong choice and the nearest right one."""
+    choices = [str(choice) for choice in known]
+    message = f"unknown {what} {name!r}"
+    by_lowercase = {choice.lower(): choice for choice in choices}
+    for nearest in get_close_matches(str(name).lower(), by_lowercase, n=1, cutoff=0):
+        message += f"; the nearest is {by_lowercase[nearest]!r}"
+    return message + (f" (of {', '.join(choices)})" if 1 < len(choices) <= 12 else "")

@@ -1,0 +1,244 @@
+"""The panels that figures are made of: a measurement with its spread, against its bounds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from itertools import cycle
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from infobench.harness.rules import HOLD_LEVEL, clopper_pearson, mean_margin
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+    Panel = Callable[[Axes, pd.DataFrame], None]
+
+# Okabe and Ito's colours. Markers differ too, so that series stay apart in grey.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+MARKERS = ("o", "s", "^", "D", "v", "P", "X")
+_DASHES = ("--", ":", "-.")
+_MOST_MARKERS = 40
+
+_SPREADS = {
+    "range": "median and range",
+    "mean": "mean and 90% interval",
+    "rate": "rate and 90% interval",
+    "max": "largest, down to the median",
+    "min": "smallest, up to the median",
+}
+
+
+@dataclass(frozen=True)
+class _Panel:
+    x: str
+    y: str
+    _: KW_ONLY
+    by: str | Sequence[str] = ()
+    where: Mapping[str, Any] = field(default_factory=dict)
+    bounds: Mapping[Any, str] = field(default_factory=dict)
+    xlabel: str = ""
+    ylabel: str = ""
+    title: str = ""
+    logx: bool = False
+    logy: bool = False
+
+    def _select(self, trials: pd.DataFrame) -> pd.DataFrame:
+        if self.x not in trials or self.y not in trials:
+            return trials.iloc[:0].reindex(columns=[self.x, self.y])
+        for name, wanted in self.where.items():
+            if name in trials:
+                trials = trials[trials[name].isin(wanted if isinstance(wanted, list) else [wanted])]
+        return trials[trials[self.x].notna() & trials[self.y].notna()]
+
+    def _series(self, trials: pd.DataFrame) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
+        """Each series' label, colour and marker, and its trials."""
+        names = [self.by] if isinstance(self.by, str) else list(self.by)
+        names = [name for name in names if name in trials]
+        groups = trials.groupby(names, sort=False, dropna=False) if names else [((), trials)]
+        for (values, rows), colour, marker in zip(groups, cycle(COLOURS), cycle(MARKERS)):
+            label = ", ".join(
+                value if isinstance(value, str) else f"{name} = {_tick(value)}"
+                for name, value in zip(names, values, strict=True)
+                if value == value
+            )
+            yield {"label": label or "measured", "color": colour, "marker": marker}, rows
+
+    def _draw_bounds(
+        self,
+        axes: Axes,
+        series: list[tuple[dict[str, Any], pd.DataFrame]],
+        place: Callable[[Any], Any],
+    ) -> None:
+        for (bound, label), dashes in zip(self.bounds.items(), cycle(_DASHES)):
+            style: dict[str, Any] = {"linestyle": dashes, "linewidth": 1.1, "zorder": 1.5}
+            if not isinstance(bound, str):
+                axes.axhline(bound, color="black", label=label, **style)
+                continue
+            lines = [
+                (look["color"], rows[bound].groupby(place(rows[self.x])).median().dropna())
+                for look, rows in series
+                if bound in rows and rows[bound].notna().any()
+            ]
+            if not lines:
+                continue
+            shared = all(_same_line(line, lines[0][1]) for _, line in lines)
+            for colour, line in [("black", lines[0][1])] if shared else lines:
+                marker = "_" if len(line) == 1 else None
+                axes.plot(line.index, line, color=colour, marker=marker, markersize=16, **style)
+            axes.plot([], [], color="black", label=label, **style)
+
+    def _finish(self, axes: Axes, legend_title: str | None) -> None:
+        axes.set(xlabel=self.xlabel or self.x, ylabel=self.ylabel or self.y, title=self.title)
+        if not axes.has_data():
+            axes.text(0.5, 0.5, "not measured in this sweep", ha="center", transform=axes.transAxes)
+            return
+        for wanted, axis in ((self.logx, "x"), (self.logy, "y")):
+            if wanted:
+                log_scale(axes, axis)
+        legend(axes, legend_title)
+
+
+@dataclass(frozen=True)
+class Curve(_Panel):
+    """A panel of the measure `y` against `x`, with its spread over the trials at each `x`.
+
+    Parameters
+    ----------
+    x, y : str
+        Columns of the table of trials. An `x` of text gives one position to each value.
+    by : str or sequence of str
+        The columns that tell the series apart.
+    where : dict
+        Keeps the trials whose column has this value, or one of this list.
+    bounds : dict
+        From a column or a number to its label. Each is drawn as a broken line.
+    spread : {"range", "mean", "rate", "max", "min"}
+        The median within the range; the mean or the rate of 1s within its interval; or the
+        extreme, with a band back to the median.
+    xlabel, ylabel, title : str
+    logx, logy : bool
+
+    Examples
+    --------
+    >>> from infobench.harness import Curve
+    >>> panel = Curve("k", "failed", by="kind", spread="rate", bounds={"bound": "tail bound"})
+    """
+
+    _: KW_ONLY
+    spread: Literal["range", "mean", "rate", "max", "min"] = "range"
+
+    def __call__(self, axes: Axes, trials: pd.DataFrame) -> None:
+        trials = self._select(trials)
+        named = trials[self.x].dtype.kind not in "iuf"
+        positions = {name: i for i, name in enumerate(trials[self.x].unique())} if named else {}
+
+        def place(x: pd.Series) -> pd.Series:
+            return x.map(positions) if named else x
+
+        series = list(self._series(trials)) if len(trials) else []
+        for index, (look, rows) in enumerate(series):
+            centre, low, high = self._summarise(rows[self.y].astype(float), place(rows[self.x]))
+            x = centre.index.to_numpy(dtype=float)
+            if named or len(x) == 1:
+                x = x + named * 0.6 * ((index + 0.5) / len(series) - 0.5)
+                axes.vlines(x, low, high, color=look["color"], linewidth=1.2)
+                axes.plot(x, centre, linestyle="none", **look)
+            else:
+                axes.fill_between(x, low, high, color=look["color"], alpha=0.18, linewidth=0)
+                axes.plot(x, centre, markevery=max(len(x) // _MOST_MARKERS, 1), **look)
+        self._draw_bounds(axes, series, place)
+        if positions:
+            labels = [_tick(name) for name in positions]
+            slanted = sum(map(len, labels)) > 40
+            turn: dict[str, Any] = {"rotation": 30, "ha": "right"} if slanted else {}
+            axes.set_xticks(range(len(labels)), labels, **turn)
+            axes.set_xlim(-0.5, len(labels) - 0.5)
+        self._finish(axes, _SPREADS[self.spread])
+
+    def _summarise(self, values: pd.Series, x: pd.Series) -> tuple[pd.Series, Any, Any]:
+        groups = values.groupby(x)
+        if self.spread == "rate":
+            return groups.mean(), *clopper_pearson(groups.sum(), groups.size(), HOLD_LEVEL)
+        if self.spread == "mean":
+            mean, margin = groups.mean(), mean_margin(groups.std(), groups.size(), HOLD_LEVEL)
+            return mean, mean - margin, mean + margin
+        low, median, high = groups.min(), groups.median(), groups.max()
+        spreads = {"max": (high, median, high), "min": (low, low, median)}
+        return spreads.get(self.spread, (median, low, high))
+
+
+@dataclass(frozen=True)
+class Scatter(_Panel):
+    """A panel with a point for each trial. `diagonal` labels the line y = x, and draws it.
+
+    The other parameters are those of `Curve`.
+
+    Examples
+    --------
+    >>> from infobench.harness import Scatter
+    >>> panel = Scatter("left", "right", by="divergence", diagonal="equality")
+    """
+
+    _: KW_ONLY
+    diagonal: str = ""
+
+    def __call__(self, axes: Axes, trials: pd.DataFrame) -> None:
+        trials = self._select(trials)
+        series = list(self._series(trials)) if len(trials) else []
+        for look, rows in series:
+            axes.plot(rows[self.x], rows[self.y], linestyle="none", alpha=0.7, ms=3, **look)
+        self._draw_bounds(axes, series, lambda x: x)
+        x = trials[self.x].to_numpy(dtype=float)
+        x = x[np.isfinite(x) & ((x > 0) | (not self.logx))]
+        if self.diagonal and len(x):
+            line = (np.geomspace if self.logx else np.linspace)(x.min(), x.max(), 50)
+            axes.plot(line, line, "k--", linewidth=1.1, label=self.diagonal, zorder=1.5)
+        self._finish(axes, None)
+
+
+def legend(axes: Axes, title: str | None = None) -> None:
+    """A legend under the panel, where it covers no data."""
+    handles, labels = axes.get_legend_handles_labels()
+    if labels:
+        columns = int(np.clip(58 // (max(map(len, labels)) + 6), 1, 4))
+        slanted = any(label.get_rotation() for label in axes.get_xticklabels()[:1])
+        below = (0.5, -0.4 if slanted else -0.2)
+        axes.legend(
+            handles, labels, title=title, loc="upper center", bbox_to_anchor=below, ncols=columns
+        )
+
+
+def log_scale(axes: Axes, name: str) -> None:
+    """Make the axis "x" or "y" logarithmic, with plain labels: typesetting them is slow."""
+    from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+    least = getattr(axes.dataLim, f"minpos{name}")
+    if not np.isfinite(least):  # nothing positive to show
+        return
+    axes.set(**{f"{name}scale": "log"})
+    axis = getattr(axes, f"{name}axis")
+    decades = np.log10(getattr(axes.dataLim, f"{name}max")) - np.log10(least)
+    steps = (1, 2, 5) if decades < 2.5 else (1,)
+    axis.set_major_locator(MaxNLocator(5) if decades < 0.7 else LogLocator(subs=steps, numticks=8))
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter(FuncFormatter(lambda value, _: _power(value)))
+
+
+def _power(value: float) -> str:
+    if value <= 0 or 1e-3 <= value < 1e5:
+        return f"{value:g}"
+    mantissa, exponent = f"{value:e}".split("e")
+    power = "10" + str(int(exponent)).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+    return power if float(mantissa) == 1 else f"{float(mantissa):g}·{power}"
+
+
+def _tick(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _same_line(line: pd.Series, other: pd.Series) -> bool:
+    return line.index.equals(other.index) and bool(np.allclose(line, other, rtol=1e-6, atol=0))

@@ -1,0 +1,116 @@
+"""A sweep's trials as a table, and tables as CSV files."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from infobench.harness.trial import FAILED, OK
+
+# A cell's position, the trial's number, its status, its message and its values.
+Row = tuple[int, int, str, str, dict[str, Any]]
+
+_CHUNK_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class Table:
+    """`frame` has a row for each trial; `cell[i]` is the row of `cells` that trial i belongs to."""
+
+    frame: pd.DataFrame
+    cell: np.ndarray
+    cells: pd.DataFrame
+    measures: list[str]  # the numeric ones
+    missing: int  # trials that are planned and have not run
+
+    @cached_property
+    def measured(self) -> pd.DataFrame:
+        """The trials that ran to their end."""
+        ok = self.frame["status"] == OK
+        return self.frame if ok.all() else self.frame[ok]
+
+    @cached_property
+    def failures(self) -> int:
+        return int((self.frame["status"] == FAILED).sum())
+
+    def parameters_of(self, cell: int) -> dict[str, Any]:
+        return {name: column[cell] for name, column in self.cells.items() if pd.notna(column[cell])}
+
+    def means(self) -> pd.DataFrame:
+        """Each measure's mean in each cell."""
+        return self.frame[self.measures].groupby(self.cell).mean().add_prefix("mean_")
+
+
+def build_table(cells: Iterable[dict[str, Any]], rows: Iterable[Row], planned: int) -> Table:
+    """Collect rows in chunks, so that only a few are ever held as Python objects."""
+    settings = _stack([pd.DataFrame(chunk) for chunk in _chunks(cells)])
+    heads, values = [], []
+    for chunk in _chunks(rows):
+        cell, trial, status, message, measured = zip(*chunk, strict=True)
+        # One shared string for each status, not one for each row.
+        names = {name: name for name in status}
+        head = {"trial": trial, "status": [names[name] for name in status], "message": message}
+        heads.append(pd.DataFrame({"cell": cell, **head}))
+        values.append(pd.DataFrame(list(measured)))
+    own = _stack(heads).reindex(columns=["cell", "trial", "status", "message"])
+    found = _stack(values)
+    found = found.drop(columns=[name for name in found if name in settings])
+    position = own["cell"].to_numpy(dtype=np.intp)
+    parameters = settings.take(position).reset_index(drop=True)
+    frame = pd.concat([parameters, own[["trial", "status"]], found, own["message"]], axis=1)
+    measures = [name for name in found if is_numeric_dtype(found[name])]
+    return Table(frame, position, settings, measures, planned - len(frame))
+
+
+def _chunks(items: Iterable[Any]) -> Iterator[list[Any]]:
+    iterator = iter(items)
+    while chunk := list(islice(iterator, _CHUNK_ROWS)):
+        yield chunk
+
+
+def _stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft that becomes `path` once it is whole, so that no reader meets half a file."""
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_csv(frame: pd.DataFrame, path: Path, digits: int | None = None) -> None:
+    """Write a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    frame = frame.copy(deep=False)
+    for name in frame:
+        if not is_numeric_dtype(frame[name]):
+            risky = {text: _as_text(text) for text in frame[name].unique() if _is_formula(text)}
+            if risky:
+                frame[name] = frame[name].map(lambda text, risky=risky: risky.get(text, text))
+    with replacing(path) as draft:
+        frame.to_csv(
+            draft,
+            index=False,
+            header=[_as_text(name) for name in frame],
+            float_format=f"%.{digits}g" if digits else None,
+            lineterminator="\n",
+        )
+
+
+def _is_formula(value: Any) -> bool:
+    return isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+
+
+def _as_text(text: str) -> str:
+    return f"'{text}" if _is_formula(text) else text
