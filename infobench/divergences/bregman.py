@@ -13,7 +13,7 @@ from infobench.divergences.domain import (
     UNIT_INTERVAL,
     Domain,
 )
-from infobench.divergences.forms import DIFFERENCE, centred
+from infobench.divergences.forms import DIFFERENCE, centred, squared_gap
 from infobench.divergences.generators import SeparableGenerator
 from infobench.divergences.record import Divergence
 from infobench.divergences.roots import root_of
@@ -39,12 +39,12 @@ def _square_term(p: Lanes, q: Lanes) -> Lanes:
     return (p - q) * (p - q)
 
 
-SQUARE_TERM = Pointwise(_square_term)
+_SQUARE_TERM = Pointwise(_square_term)
 sqeuclidean = Divergence(
     "sqeuclidean",
     REALS,
-    (TermSum(SQUARE_TERM),),
-    (centred(SQUARE_TERM, (DIFFERENCE,), (DIFFERENCE,), scale=-2.0),),
+    (TermSum(_SQUARE_TERM),),
+    (squared_gap(_SQUARE_TERM, DIFFERENCE),),
     symmetric=True,
     generator=SeparableGenerator.quiet(
         np.square, lambda x: 2 * x, lambda x: np.full_like(x, 2.0), lambda y: y / 2

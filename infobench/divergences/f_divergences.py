@@ -6,7 +6,7 @@ import numpy as np
 
 from infobench.divergences.bregman import LOG_RATIO
 from infobench.divergences.domain import SIMPLEX
-from infobench.divergences.forms import DIFFERENCE, Form, Side, centred, plain_sides
+from infobench.divergences.forms import DIFFERENCE, Form, Side, centred, plain_sides, squared_gap
 from infobench.divergences.record import Divergence
 from infobench.divergences.roots import if_in_range, root_of
 from infobench.divergences.sums import TermSum
@@ -168,7 +168,7 @@ sqhellinger = Divergence(
     "sqhellinger",
     SIMPLEX,
     (TermSum(_HELLINGER_TERM),),
-    (centred(_HELLINGER_TERM, (_ROOT_GAP,), (_ROOT_GAP,), scale=-2.0),),
+    (squared_gap(_HELLINGER_TERM, _ROOT_GAP),),
     symmetric=True,
     is_hellinger=True,
 )

@@ -1,7 +1,7 @@
 """Fast forms: a matrix of divergences as a product of features, with a bound on its error."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -54,6 +54,8 @@ class Form:
     reference: Callable[[np.ndarray], tuple[np.ndarray, float]] = _at_the_mean
     # Features at the reference are 0, and so are those at a pole; see `centred`.
     is_centred: bool = False
+    # The offset is the square of the one feature, so it need not be evaluated.
+    is_square: bool = False
     # If given, rows are centred and multiplied by this matrix first.
     factor: np.ndarray | None = None
     has_float32: bool = True
@@ -92,6 +94,11 @@ def centred(
         absolute_error=_underflow_error,
         is_centred=True,
     )
+
+
+def squared_gap(term: Pointwise, gap: Pointwise) -> Form:
+    """The form of the term (g(p) − g(q))², given the function g(x) − g(c)."""
+    return replace(centred(term, (gap,), (gap,), scale=-2.0), is_square=True)
 
 
 def _difference(x: Lanes, reference: Lanes) -> Lanes:

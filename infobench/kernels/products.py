@@ -23,6 +23,8 @@ from infobench.kernels.pointwise import call_address
 BLOCK = 96
 # Coordinates per pass: a panel of the right side then stays in the first-level cache.
 _DEPTH = 256
+# The skew at which no entry is skipped.
+NO_SKEW = -(1 << 62)
 
 _WORD = types.intp
 # (left, right, totals, bytes between rows of totals, depth, whether to overwrite, parameter)
@@ -79,9 +81,14 @@ class Product:
         """
         shape = (len(left) * left.shape[2], len(right) * right.shape[2])
         totals = aligned_empty(shape, np.dtype(np.float64))
-        address = _microkernel(self, left.dtype).address
-        _multiply(address, left, right, totals, parameter, upper)
+        multiply_into(
+            self.address(left.dtype), left, right, totals, parameter, 0 if upper else NO_SKEW
+        )
         return totals
+
+    def address(self, dtype: np.dtype) -> int:
+        """What kernels pass to `multiply_into`."""
+        return _microkernel(self, dtype).address
 
     def _run(self, dtype: np.dtype) -> int:
         return self.run if dtype == np.float32 else _DEPTH
@@ -129,14 +136,15 @@ def _call(typing: Any, address: Any, arguments: Any) -> Any:
 
 
 @kernel
-def _multiply(
+def multiply_into(
     address: int,
     left: np.ndarray,
     right: np.ndarray,
     totals: np.ndarray,
     parameter: float,
-    upper: bool,
+    skew: int,
 ) -> None:
+    """`Product.multiply`, in a kernel. Entries with column < row + skew may be left unset."""
     strips, depth, height = left.shape
     width, pitch = right.shape[2], totals.strides[0]
     for top in range(0, strips, BLOCK // height):
@@ -145,7 +153,7 @@ def _multiply(
             for panel in range(len(right)):
                 y = np.intp(right.ctypes.data) + panel * right.strides[0] + k * right.strides[1]
                 for strip in range(top, min(top + BLOCK // height, strips)):
-                    if upper and strip * height >= (panel + 1) * width:
+                    if strip * height + skew >= (panel + 1) * width:
                         break
                     x = np.intp(left.ctypes.data) + strip * left.strides[0] + k * left.strides[1]
                     corner = (

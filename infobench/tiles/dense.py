@@ -11,10 +11,10 @@ from infobench.divergences.forms import Form
 from infobench.divergences.inputs import Rows, as_dense
 from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel
-from infobench.kernels.products import BLOCK
+from infobench.kernels.products import BLOCK, multiply_into
 from infobench.kernels.threads import run_tasks, spans
 from infobench.tiles.operands import Operand, Plan
-from infobench.tiles.tile import Tile, margin, repair, settle, unknown
+from infobench.tiles.tile import Source, Tile, Window, link_handle, margin, mark_unknown, settle
 
 # Rough costs in nanoseconds, for choosing between a form and the stable term.
 _TERM_COST, _PAIR_COST = 3.0, 15.0
@@ -23,11 +23,11 @@ _OPERAND_COST, _ENTRY_COST, _TILE_COST = 6.0, 1.5, 60_000.0
 _TILE_SIDE, _TILE_NANOSECONDS = 3 * BLOCK, 2e8
 
 
-class DenseTiles:
-    """Computes tiles, and keeps the operands that they share until `forget` is called."""
+class DenseTiles(Source):
+    """Keeps the operands that tiles share until `forget` is called."""
 
     def __init__(self, divergence: Divergence, X: Rows, Y: Rows) -> None:
-        self._divergence, self._rows = divergence, (X, Y)
+        super().__init__(divergence, X, Y)
         self._made: dict[tuple[Any, ...], Any] = {}
         self._locks: dict[tuple[Any, ...], threading.Lock] = {}
         single = X.dtype == np.float32
@@ -36,47 +36,25 @@ class DenseTiles:
             for form in divergence.forms
             for dtype in ([np.float32] if single and form.has_float32 else []) + [np.float64]
         ]
-
-    @property
-    def tile_shape(self) -> tuple[int, int]:
-        (n, width), m = self._rows[0].shape, self._rows[1].shape[0]
-        forms = self._divergence.forms
-        cost = forms[0].cost if forms and min(n, m) > 2 else _TERM_COST
-        area = min(_TILE_SIDE**2, _TILE_NANOSECONDS / (cost * width))
-        side = math.isqrt(int(area))
-        unit = BLOCK if side >= BLOCK else BLOCK // 4 if side >= BLOCK // 4 else 1
-        side = max(side // unit * unit, 1)
-        # A thin matrix takes long tiles, while their operands stay small.
-        stretch = max(min(side // max(min(n, m), 1), (1 << 19) // (side * width)), 1)
-        return (side, side * stretch) if n < m else (side * stretch, side)
-
-    @property
-    def bytes_per_row(self) -> int:
-        """At most how much is kept for each row, on each side."""
-        features = sum(len(f.sides[0].features) * t.itemsize for f, t in self._attempts)
-        return features * self._rows[0].shape[1] + 24 * len(self._attempts)
+        self.bytes_per_row = sum(
+            len(form.sides[0].features) * X.shape[1] * dtype.itemsize + 24
+            for form, dtype in self._attempts
+        )
+        self.tile_shape = _tile_shape(divergence, X.shape[0], *Y.shape)
 
     def forget(self, position: int) -> None:
-        """Drop the operands of the left (0) or right (1) rows."""
         for key in [key for key in self._made if key[0] == position]:
             del self._made[key], self._locks[key]
 
-    def values(self, tile: Tile) -> np.ndarray:
-        """The tile's float64 values, in the top left corner of a C-ordered array."""
-        area = math.prod(tile.shape)
-        values, missing = None, area
+    def _estimate(self, tile: Tile, window: Window) -> bool:
+        area = missing = window.height * window.width
+        tried = False
         for attempt, (form, dtype) in enumerate(self._attempts):
-            if not self._pays(form, dtype, area, missing):
-                continue
-            found, missing = self._by_form(attempt, tile)
-            if values is not None:
-                missing = _fill_in(found, values, *tile.shape)
-            values = found
-        if values is None:
-            values = unknown(tile)
-        if missing:
-            repair(values, tile, self._divergence, *self._rows)
-        return values
+            if missing and self._pays(form, dtype, area, missing):
+                missing, tried = self._by_form(attempt, tile, window, keep_known=tried), True
+        if not tried:
+            mark_unknown(*window)
+        return missing > 0
 
     def _pays(self, form: Form, dtype: np.dtype, area: int, missing: int) -> bool:
         (n, width), m = self._rows[0].shape, self._rows[1].shape[0]
@@ -85,20 +63,21 @@ class DenseTiles:
         by_form = area * (_ENTRY_COST + per_coordinate * width) + _TILE_COST
         return by_form < missing * (_PAIR_COST + term_cost * width)
 
-    def _by_form(self, attempt: int, tile: Tile) -> tuple[np.ndarray, int]:
+    def _by_form(self, attempt: int, tile: Tile, window: Window, keep_known: bool) -> int:
         plan = self._once(("plan", attempt), lambda: self._plan(*self._attempts[attempt]))
         right, left = self._operand(plan, 1, tile.columns), self._operand(plan, 0, tile.rows)
         form = plan.form
-        totals = form.product.multiply(left.packed, right.packed, plan.parameter, tile.skew >= 0)
-        missing = settle(totals, tile, form.scale, (left.terms, right.terms), form.link)
+        product = (form.product.address(plan.dtype), left.packed, right.packed, plan.parameter)
+        ending = (form.scale, left.terms, right.terms, link_handle(form.link), keep_known)
+        missing = _sweep(*product, *ending, *window)
         if left.has_pole or right.has_pole:
             masks = self._pole_masks(0, tile.rows), self._pole_masks(1, tile.columns)
-            missing -= _mark_infinite(totals, tile.skew, *masks)
-        return totals, missing
+            missing -= _mark_infinite(*masks, *window)
+        return missing
 
     def _plan(self, form: Form, dtype: np.dtype) -> Plan:
         mean = self._once(("mean",), self._mean)
-        return Plan.of(form, dtype, mean, margin(self._rows[0].dtype, form.link))
+        return Plan(form, dtype, mean, margin(self._rows[0].dtype, form.link))
 
     def _mean(self) -> np.ndarray:
         X, Y = self._rows
@@ -142,26 +121,72 @@ class DenseTiles:
             return self._made[key]
 
 
+def _tile_shape(divergence: Divergence, n: int, m: int, width: int) -> tuple[int, int]:
+    cost = width * (divergence.forms[0].cost if divergence.forms and min(n, m) > 2 else _TERM_COST)
+    # Cheap entries need larger tiles, to outweigh Python's work on each.
+    side = _TILE_SIDE * (2 if cost < 3 else 1)
+    side = max(min(side, math.isqrt(int(_TILE_NANOSECONDS / cost))), 1)
+    unit = BLOCK // 2 if side >= BLOCK else BLOCK // 4 if side >= BLOCK // 4 else 1
+    # Equal parts, so that no thread is left with the only large tile.
+    longer = max(n, m, 1)
+    parts = -(-longer // (side // unit * unit))
+    side = -(-longer // (parts * unit)) * unit
+    # A thin matrix takes long tiles, while their operands stay small.
+    stretch = max(min(side // max(min(n, m), 1), (1 << 19) // (side * width)), 1)
+    return (side, side * stretch) if n < m else (side * stretch, side)
+
+
 @kernel
-def _fill_in(values: np.ndarray, earlier: np.ndarray, height: int, width: int) -> int:
-    """Fill NaNs from an earlier attempt; returns how many remain."""
+def _sweep(
+    address: int,
+    left: np.ndarray,
+    right: np.ndarray,
+    parameter: float,
+    scale: float,
+    left_terms: np.ndarray,
+    right_terms: np.ndarray,
+    link: int,
+    keep_known: bool,
+    array: np.ndarray,
+    top: int,
+    first: int,
+    height: int,
+    width: int,
+    skew: int,
+) -> int:
+    """Multiply and settle a few rows at a time, while their totals are still in cache."""
+    rows, columns = left.shape[2], len(right) * right.shape[2]
+    # A right operand that fits the second-level cache is cheap to read again for each strip.
+    strips = 1 if right.nbytes <= 1 << 17 else BLOCK // rows
+    totals = np.empty((strips * rows, columns))
     missing = 0
-    for i in range(height):
-        for j in range(width):
-            values[i, j] = earlier[i, j] if math.isnan(values[i, j]) else values[i, j]
-            missing += math.isnan(values[i, j])
+    for strip in range(0, len(left), strips):
+        row = strip * rows
+        multiply_into(address, left[strip : strip + strips], right, totals, parameter, skew + row)
+        sides = (scale, left_terms, right_terms, link, keep_known)
+        missing += settle(totals, row, *sides, array, top, first, height, width, skew)
     return missing
 
 
 @kernel
-def _mark_infinite(values: np.ndarray, skew: int, left: np.ndarray, right: np.ndarray) -> int:
+def _mark_infinite(
+    left: np.ndarray,
+    right: np.ndarray,
+    array: np.ndarray,
+    top: int,
+    first: int,
+    height: int,
+    width: int,
+    skew: int,
+) -> int:
     """Set the pairs whose bit sets meet to infinity; returns how many of them were NaN."""
     resolved = 0
-    for i in range(len(left)):
-        for j in range(max(i + skew, 0), len(right)):
+    for i in range(height):
+        out = array[top + i, first:]
+        for j in range(np.uintp(max(i + skew, 0)), np.uintp(width)):
             for word in range(left.shape[1]):
                 if left[i, word] & right[j, word]:
-                    resolved += math.isnan(values[i, j])
-                    values[i, j] = math.inf
+                    resolved += math.isnan(out[j])
+                    out[j] = math.inf
                     break
     return resolved

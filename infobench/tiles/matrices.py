@@ -10,7 +10,7 @@ from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel
 from infobench.kernels.memory import allocate
 from infobench.tiles.tile import Tile
-from infobench.tiles.walk import tile_source, walk
+from infobench.tiles.walk import over_tiles, tile_source, walk
 
 _ADVICE = "pass out=, for example a numpy.memmap, to write it to disk"
 
@@ -57,27 +57,36 @@ def pairwise(
 
 def fill_matrix(out: np.ndarray, divergence: Divergence, X: Rows, Y: Rows) -> None:
     """Write D(X[i]‖Y[j]) into `out`, for rows that are checked and `alike`."""
+    if not out.size:
+        return
+    out, source = np.asarray(out), tile_source(divergence, X, Y)
     mirrored = divergence.symmetric and X is Y
 
-    @np.errstate(over="ignore")
-    def store(tile: Tile, values: np.ndarray) -> None:
-        rows, columns, (height, width) = tile.rows, tile.columns, tile.shape
-        if not mirrored:
-            out[rows, columns] = values[:height, :width]
-        elif not tile.is_cut:
-            out[rows, columns] = values[:height, :width]
-            out[columns, rows] = values[:height, :width].T
+    def work(tile: Tile) -> None:
+        corner = tile.rows.start, tile.columns.start
+        if out.flags.c_contiguous:
+            source.fill(tile, out, *corner)
         else:
-            # Skipped entries may be another tile's to write, so only the others are stored.
-            kept = ~np.tri(height, width, tile.skew - 1, dtype=bool)
-            np.copyto(out[rows, columns], values[:height, :width], "same_kind", kept)
-            np.copyto(out[columns, rows], values[:height, :width].T, "same_kind", kept.T)
+            # Skipped entries may be another tile's to write.
+            kept = ~np.tri(*tile.shape, tile.skew - 1, dtype=bool) if tile.is_cut else True
+            with np.errstate(over="ignore"):
+                np.copyto(out[tile.rows, tile.columns], source.values(tile), "same_kind", kept)
+        if mirrored:
+            _mirror(out, *corner, tile.rows.stop, tile.columns.stop)
 
-    if out.size:
-        for _ in walk([tile_source(divergence, X, Y)], out.shape, store, 1 if mirrored else None):
-            pass
+    for _ in over_tiles([source], out.shape, work, 1 if mirrored else None):
+        pass
     if mirrored:
         np.fill_diagonal(out, 0)
+
+
+@kernel
+def _mirror(out: np.ndarray, top: int, first: int, bottom: int, last: int) -> None:
+    """Copy a tile's entries above the diagonal to their places below it."""
+    for block in range(top, bottom, 64):
+        for column in range(np.uintp(first), np.uintp(last)):
+            for row in range(np.uintp(block), np.uintp(min(block + 64, bottom, np.intp(column)))):
+                out[column, row] = out[row, column]
 
 
 def pdist(X: Any, divergence: str | Divergence, *, out: Any = None) -> np.ndarray:

@@ -1,7 +1,6 @@
 """A block of rows, made ready for a fast form: packed features, offsets and thresholds."""
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -19,57 +18,47 @@ class Operand(NamedTuple):
     has_pole: bool
 
 
-@dataclass(frozen=True, eq=False)
 class Plan:
     """A form, bound to a precision, to the rows' mean and to the margin that values need."""
 
-    form: Form
-    dtype: np.dtype
-    mean: np.ndarray
-    margin: float
-    reference: np.ndarray
-    parameter: float
-
-    @classmethod
-    def of(cls, form: Form, dtype: np.dtype, mean: np.ndarray, margin: float) -> "Plan":
+    def __init__(self, form: Form, dtype: np.dtype, mean: np.ndarray, margin: float) -> None:
+        self.form, self.dtype, self._mean, self._margin = form, dtype, mean, margin
         centre = mean if form.factor is None else np.zeros(form.factor.shape[1])
-        return cls(form, dtype, mean, margin, *form.reference(centre))
+        reference, self.parameter = form.reference(centre)
+        # Narrow rows are evaluated several at a time.
+        self._reference = np.tile(reference, max(BATCH // len(reference), 1))
+        self._depth = depth = len(reference) * len(form.sides[0].features)
+        # Besides the sum's own roundings, each feature and each step has one.
+        rounding = form.product.summation_error(depth, dtype) + 3 * float(np.finfo(dtype).epsneg)
+        self._per_offset = (rounding + form.offset_error + depth / BATCH * 2.0**-53) * margin
+        self._floor = form.absolute_error(dtype, depth, rounding) / 2 * margin
+        self._limit = feature_limit(dtype)
 
     def operand(
         self, rows: np.ndarray, position: int, argument: int, poles: tuple[float, ...]
     ) -> Operand:
         """`rows` as the product's left or right `position` and as the form's `argument`."""
-        form, least = self.form, np.zeros(1)
+        form, terms = self.form, np.zeros((3, len(rows)))
+        terms[1] = self._floor
         if form.factor is not None:
-            rows, least = _transformed(rows, self.mean, form.factor, self.margin)
+            rows, least = _transformed(rows, self._mean, form.factor, self._margin)
+            terms[1] += least
         side, other = form.sides[argument], form.sides[1 - argument]
-        depth = rows.shape[1] * len(side.features)
-        packed = form.product.empty(len(rows), depth, self.dtype, position)
-        terms = np.empty((3, len(rows)))
+        weight = form.link.weight if form.link and form.link.weight is not None else 0.0
+        packed = form.product.empty(len(rows), self._depth, self.dtype, position)
         has_pole = _fill(
             readonly(rows),
-            self.reference,
+            self._reference,
             np.array([feature.handle for feature in side.features]),
-            side.offset.handle if side.offset else 0,
+            side.offset.handle if side.offset and not form.is_square else 0,
             other.offset.handle if other.offset and form.is_centred else 0,
+            form.is_square,
             (*poles, math.nan, math.nan)[:2],
-            feature_limit(self.dtype),
+            (self._limit, self._per_offset, 1 - weight if argument else weight),
             packed,
             terms,
         )
-        # Besides the sum's own roundings, each feature and each step has one.
-        rounding = form.product.summation_error(depth, self.dtype) + 3 * _unit(self.dtype)
-        absolute = form.absolute_error(self.dtype, depth, rounding)
-        with np.errstate(over="ignore"):
-            terms[1] *= (rounding + form.offset_error + depth / BATCH * 2.0**-53) * self.margin
-            terms[1] += absolute / 2 * self.margin + least
-        if form.link is not None and form.link.weight is not None:
-            terms[2] *= 1 - form.link.weight if argument else form.link.weight
         return Operand(packed, terms, has_pole)
-
-
-def _unit(dtype: np.dtype) -> float:
-    return float(np.finfo(dtype).epsneg)
 
 
 def _transformed(
@@ -92,56 +81,73 @@ def _fill(
     features: np.ndarray,
     offset: int,
     opposite: int,
+    is_square: bool,
     poles: tuple[float, float],
-    limit: float,
+    constants: tuple[float, float, float],
     packed: np.ndarray,
     terms: np.ndarray,
 ) -> bool:
-    """Pack the features, and sum each row's offsets, their sizes and its entries into `terms`.
+    """Pack the features, and add up each row's offset, threshold and mass in `terms`.
 
     `opposite` is the other side's offset if the form is centred. A row with a feature past
-    `limit` gets a NaN offset. Returns whether any entry is at a pole.
+    the limit gets a NaN offset. Returns whether any entry is at a pole.
     """
-    count, width = rows.shape
-    panels, depth, lanes = packed.shape
-    x, out, spare = np.empty(BATCH), np.empty(BATCH + PADDING), np.empty(BATCH + PADDING)
-    centred, any_pole = opposite != 0, False
-    for row in range(count):
-        terms[0, row] = terms[1, row] = terms[2, row] = 0.0
-    for panel in range(panels):
+    limit, per_offset, weight = constants
+    (count, width), (panels, depth, lanes) = rows.shape, packed.shape
+    entries, slots = rows.ravel(), packed.ravel()
+    x, spare = np.empty(BATCH), np.empty(BATCH + PADDING)
+    out, offsets = np.empty(BATCH + PADDING), np.zeros(BATCH + PADDING)
+    centred, any_pole, together = opposite != 0, False, len(reference) // width
+    if panels * lanes > count or depth > width * len(features):
+        # Spare coordinates are equal on both sides, so they add nothing.
+        for panel in range(panels):
+            first = 0 if panel == panels - 1 else width * len(features)
+            for k in range((panel * depth + first) * lanes, (panel + 1) * depth * lanes):
+                slots[k] = 1.0
+    for top in range(0, count, together):
+        height = min(together, count - top)
         for start in range(0, width, BATCH):
-            size, c = min(BATCH, width - start), reference[start:]
-            for lane in range(lanes):
-                row = min(panel * lanes + lane, count - 1)  # spare lanes repeat the last row
-                mass = total = magnitude = 0.0
-                at_pole, in_range = False, True
+            length, c = min(BATCH, width - start), reference[start:]
+            size, at_pole = length * height, False
+            for k in range(size):
+                x[k] = entries[np.uintp(top * width + start + k)]
+                at_pole |= (x[k] == poles[0]) | (x[k] == poles[1])
+            for row in range(height if weight else 0):
+                terms[2, top + row] += weight * _sums(x, row * length, length)[0]
+            if offset:
+                evaluate(offset, x, c, offsets, size)
+            if at_pole:
+                any_pole = True
+                evaluate(opposite, x, c, spare, size)
                 for k in range(size):
-                    x[k] = rows[row, np.uintp(start + k)]
-                    mass += x[k]
-                    at_pole |= (x[k] == poles[0]) | (x[k] == poles[1])
-                if offset:
-                    evaluate(offset, x, c, out, size)
-                    if at_pole:
-                        evaluate(opposite, x, c, spare, size)
-                        for k in range(size):
-                            if (x[k] == poles[0]) | (x[k] == poles[1]):
-                                out[k], x[k] = -spare[k] if spare[k] < math.inf else 0.0, c[k]
-                    for k in range(size):
-                        total += out[k]
-                        magnitude += abs(out[k])
-                for index in range(len(features)):
-                    evaluate(features[index], x, c, out, size)
-                    for k in range(size):
-                        out[k] = 0.0 if centred & (x[k] == c[k]) else out[k]
-                        in_range &= abs(out[k]) <= limit
-                    for k in range(size):
-                        packed[panel, np.uintp(index * width + start + k), lane] = out[k]
-                if row == panel * lanes + lane:
-                    terms[0, row] += total if in_range else math.nan
-                    terms[1, row] += magnitude
-                    terms[2, row] += mass
-                any_pole |= at_pole
-        for k in range(width * len(features), depth):
-            for lane in range(lanes):
-                packed[panel, k, lane] = 1.0  # equal on both sides, so it adds nothing
+                    if (x[k] == poles[0]) | (x[k] == poles[1]):
+                        offsets[k], x[k] = -spare[k] if spare[k] < math.inf else 0.0, c[k]
+            for index in range(len(features)):
+                evaluate(features[index], x, c, out, size)
+                in_range = True
+                for k in range(size):
+                    out[k] = 0.0 if centred & (x[k] == c[k]) else out[k]
+                    in_range &= abs(out[k]) <= limit
+                for k in range(size if is_square else 0):
+                    offsets[k] = out[k] * out[k]
+                for k in range(0 if in_range else size):
+                    offsets[k] = offsets[k] if abs(out[k]) <= limit else math.nan
+                for row in range(height):
+                    panel, lane = divmod(np.uintp(top + row), np.uintp(lanes))
+                    slot = (np.intp(panel) * depth + index * width + start) * lanes + np.intp(lane)
+                    for k in range(length):
+                        slots[np.uintp(slot + k * lanes)] = out[np.uintp(row * length + k)]
+            for row in range(height if offset or is_square else 0):
+                total, magnitude = _sums(offsets, row * length, length)
+                terms[0, top + row] += total
+                terms[1, top + row] += per_offset * magnitude
     return any_pole
+
+
+@kernel(fastmath=("reassoc",))
+def _sums(values: np.ndarray, start: int, count: int) -> tuple[float, float]:
+    total = magnitude = 0.0
+    for k in range(count):
+        total += values[np.uintp(start + k)]
+        magnitude += abs(values[np.uintp(start + k)])
+    return total, magnitude

@@ -13,21 +13,20 @@ from infobench.divergences.record import Divergence
 from infobench.divergences.sums import TermSum
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.pointwise import BATCH, PADDING, evaluate
-from infobench.tiles.tile import Tile, margin, repair, settle
+from infobench.tiles.tile import Source, Tile, Window, link_handle, margin, settle
 
 _TILE_WIDTH, _TILE_AREA, _TERMS_PER_TILE = 3072, 48 * 3072, 1 << 23
 
 
-class SparseTiles:
-    """Computes tiles for a divergence that has a term."""
-
-    bytes_per_row = 0
+class SparseTiles(Source):
+    """For a divergence that has a term."""
 
     def __init__(self, divergence: Divergence, X: Rows, Y: Rows) -> None:
         from scipy.sparse import csr_array
 
         assert divergence.sparse_sum is not None
-        self._divergence, self._rows, self._sum = divergence, (X, Y), divergence.sparse_sum
+        super().__init__(divergence, X, Y)
+        self._sum = divergence.sparse_sum
         x_alone, self._left, self._left_poles = _alone(X, self._sum, 0 in divergence.poles[1])
         y_alone, self._right, self._right_poles = _alone(
             Y, self._sum.reversed, 0 in divergence.poles[0]
@@ -36,37 +35,26 @@ class SparseTiles:
         order = csr_array((np.arange(Y.nnz), y_columns, Y.indptr), (Y.shape[0], width)).tocsc()
         self._x = _settled(X.indptr, x_columns, X.data, x_alone)
         self._index = _settled(order.indptr, order.indices, Y.data[order.data], y_alone[order.data])
-
-    @property
-    def tile_shape(self) -> tuple[int, int]:
-        (n, _), m = self._rows[0].shape, self._rows[1].shape[0]
-        shared = np.diff(self._index[0])[self._x[1]].sum() / (n * m)  # per pair, on average
+        shared = np.diff(order.indptr)[x_columns].sum() / (X.shape[0] * Y.shape[0])  # per pair
         area = max(min(_TILE_AREA, int(_TERMS_PER_TILE / max(shared, 1))), 1)
-        width = min(_TILE_WIDTH, m, area)
-        return max(area // width, 1), width
+        tile_width = min(_TILE_WIDTH, Y.shape[0], area)
+        self.tile_shape = max(area // tile_width, 1), tile_width
 
-    def forget(self, position: int) -> None:
-        """Nothing is kept between tiles but the index."""
-
-    def values(self, tile: Tile) -> np.ndarray:
-        """The tile's float64 values."""
+    def _estimate(self, tile: Tile, window: Window) -> bool:
         rows, columns = tile.rows, tile.columns
         totals = np.zeros(tile.shape)
         poles = self._left_poles[rows], self._right_poles[columns]
         # For each pair, how many infinite terms against zero the other row has not cancelled.
         unmatched = np.add.outer(*poles) if any(map(np.any, poles)) else np.empty((0, 0), np.int32)
-        first = rows.start, columns.start
-        _correct(
-            self._sum.term.handle, *self._x, *self._index, *first, tile.skew, totals, unmatched
-        )
+        place = rows.start, columns.start, tile.skew
+        _correct(self._sum.term.handle, *self._x, *self._index, *place, totals, unmatched)
         sides = self._left[:, rows].copy(), self._right[:, columns].copy()
-        missing = settle(totals, tile, 1.0, sides, self._sum.link)
+        missing = settle(totals, 0, 1.0, *sides, link_handle(self._sum.link), False, *window)
         if unmatched.size:
-            infinite = unmatched > 0
-            np.putmask(totals, np.triu(infinite, tile.skew) if tile.is_cut else infinite, math.inf)
-        if missing:
-            repair(totals, tile, self._divergence, *self._rows)
-        return totals
+            infinite = np.triu(unmatched > 0, tile.skew) if tile.is_cut else unmatched > 0
+            values = window.array[window.top :, window.first :][: window.height, : window.width]
+            np.copyto(values, math.inf, where=infinite)
+        return missing > 0
 
 
 def _alone(rows: Rows, total: TermSum, zero_is_pole: bool) -> tuple[np.ndarray, ...]:

@@ -10,6 +10,7 @@ from infobench.divergences.record import Divergence
 from infobench.divergences.sums import Link
 from infobench.kernels.compile import kernel
 from infobench.kernels.pointwise import PADDING, evaluate
+from infobench.kernels.products import NO_SKEW
 
 # The accuracy promise for matrices, less the share kept for errors relative to the value.
 _TOLERANCE = {np.dtype("f4"): 0.65e-4, np.dtype("f8"): 0.9e-10}
@@ -20,7 +21,7 @@ class Tile(NamedTuple):
 
     rows: slice
     columns: slice
-    lowest: int = -(1 << 62)
+    lowest: int = NO_SKEW
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -41,84 +42,139 @@ def margin(dtype: np.dtype, link: Link | None) -> float:
     return (link.amplification if link else 1.0) / _TOLERANCE[dtype]
 
 
-def settle(
-    totals: np.ndarray,
-    tile: Tile,
-    scale: float,
-    sides: tuple[np.ndarray, np.ndarray],
-    link: Link | None,
-) -> int:
-    """Turn totals into values in place, with NaN for those that may miss the promise.
+class Window(NamedTuple):
+    """Where a tile's values go: array[top:, first:], in a C-ordered float array.
 
-    Each side has three rows: offsets, thresholds and masses. Skipped entries become 0. Returns
-    the number of NaNs.
+    Kernels take it spread out, as `*window`. They leave skipped entries alone.
     """
-    handle = link.function.handle if link else 0
-    return _settle(totals, *tile.shape, tile.skew, scale, *sides, handle)
+
+    array: np.ndarray
+    top: int
+    first: int
+    height: int
+    width: int
+    skew: int
+
+
+class Source:
+    """Computes the tiles of D(X[i]‖Y[j]), for rows that are checked and `alike`."""
+
+    tile_shape: tuple[int, int]
+    # At most how much is kept between tiles for each row, on each side.
+    bytes_per_row = 0
+
+    def __init__(self, divergence: Divergence, X: Rows, Y: Rows) -> None:
+        self._divergence, self._rows = divergence, (X, Y)
+
+    def values(self, tile: Tile) -> np.ndarray:
+        """The tile's values as a new float64 array, with 0 for skipped entries."""
+        values = np.zeros(tile.shape) if tile.is_cut else np.empty(tile.shape)
+        self.fill(tile, values, 0, 0)
+        return values
+
+    def fill(self, tile: Tile, array: np.ndarray, top: int, first: int) -> None:
+        """Write the tile's values into a C-ordered array, from array[top, first] on."""
+        window = Window(array, top, first, *tile.shape, tile.skew)
+        if self._estimate(tile, window):
+            i, j = _missing(*window)
+            rows, columns = i + tile.rows.start, j + tile.columns.start
+            exact = self._divergence.of_pairs(*self._rows, rows, columns)
+            _put(array, top, first, i, j, exact)
+
+    def forget(self, position: int) -> None:
+        """Drop what is kept for the left (0) or right (1) rows."""
+
+    def _estimate(self, tile: Tile, window: Window) -> bool:
+        """Write fast values, and NaN where they may miss the promise; tell if there may be any."""
+        raise NotImplementedError
+
+
+def link_handle(link: Link | None) -> int:
+    return link.function.handle if link else 0
 
 
 @kernel
-def _settle(
+def settle(
     totals: np.ndarray,
-    height: int,
-    width: int,
-    skew: int,
+    first_row: int,
     scale: float,
     left: np.ndarray,
     right: np.ndarray,
     link: int,
+    keep_known: bool,
+    array: np.ndarray,
+    top: int,
+    first: int,
+    height: int,
+    width: int,
+    skew: int,
 ) -> int:
-    masses = np.empty(width + PADDING)
-    missing = 0
-    for i in range(height):
-        offset, threshold, mass = left[0, i], left[1, i], left[2, i]
-        first, last = np.uintp(min(max(i + skew, 0), width)), np.uintp(width)
-        for j in range(first):
-            totals[i, j] = 0.0
-        failed = 0
-        for j in range(first, last):
-            value = (offset + right[0, j]) + scale * totals[i, j]
-            good = (value >= threshold + right[1, j]) & (value < math.inf)
-            totals[i, j] = value if good else math.nan
-            failed += not good
-        if link:
-            for j in range(first, last):
-                masses[j] = mass + right[2, j]
-            evaluate(link, totals[i, first:], masses[first:], masses[first:], np.intp(last - first))
-            failed = 0
-            for j in range(first, last):
-                totals[i, j] = math.nan if math.isnan(totals[i, j]) else masses[j]
-                failed += math.isnan(totals[i, j])
-        missing += failed
+    """Turn the totals of the rows from `first_row` on into values; returns how many are NaN.
+
+    Each side has three rows: offsets, thresholds and masses. A sum below its thresholds gives
+    NaN. With `keep_known`, only the window's NaNs are replaced.
+    """
+    missing, end, linked = 0, np.uintp(width), np.empty(width + PADDING if link else 0)
+    for i in range(first_row, min(first_row + len(totals), height)):
+        offset, threshold, start = left[0, i], left[1, i], np.uintp(max(i + skew, 0))
+        sums, out = totals[i - first_row], array[top + i, first:]
+        if not (link or keep_known):  # the usual case, in one pass
+            for j in range(start, end):
+                value = _checked(offset + right[0, j] + scale * sums[j], threshold + right[1, j])
+                out[j] = value
+                missing += math.isnan(value)
+            continue
+        for j in range(start, end):
+            sums[j] = _checked(offset + right[0, j] + scale * sums[j], threshold + right[1, j])
+        if link and start < end:
+            for j in range(start, end):
+                linked[j] = left[2, i] + right[2, j]
+            evaluate(link, sums[start:], linked[start:], linked[start:], np.intp(end - start))
+            for j in range(start, end):
+                sums[j] = math.nan if math.isnan(sums[j]) else linked[j]
+        for j in range(start, end):
+            known = out[j] if keep_known else math.nan
+            out[j] = sums[j] if math.isnan(known) else known
+            missing += math.isnan(out[j])
     return missing
 
 
-def unknown(tile: Tile) -> np.ndarray:
-    """A tile with every entry still to be found."""
-    values = np.full(tile.shape, math.nan)
-    return np.triu(values, tile.skew) if tile.is_cut else values
-
-
-def repair(values: np.ndarray, tile: Tile, divergence: Divergence, X: Rows, Y: Rows) -> None:
-    """Replace each NaN by the stable evaluation."""
-    i, j = _missing(values, *tile.shape)
-    if len(i):
-        exact = divergence.of_pairs(X, Y, i + tile.rows.start, j + tile.columns.start)
-        values.reshape(-1)[i * values.shape[1] + j] = exact
+@kernel
+def _checked(value: float, threshold: float) -> float:
+    return value if (value >= threshold) & (value < math.inf) else math.nan
 
 
 @kernel
-def _missing(values: np.ndarray, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+def mark_unknown(
+    array: np.ndarray, top: int, first: int, height: int, width: int, skew: int
+) -> None:
+    for i in range(height):
+        for j in range(max(i + skew, 0), width):
+            array[top + i, np.uintp(first + j)] = math.nan
+
+
+@kernel
+def _missing(
+    array: np.ndarray, top: int, first: int, height: int, width: int, skew: int
+) -> tuple[np.ndarray, np.ndarray]:
     counts, total = np.empty(height, np.intp), 0
     for i in range(height):
         count = 0
-        for j in range(width):
-            count += math.isnan(values[i, j])
+        for j in range(max(i + skew, 0), width):
+            count += math.isnan(array[top + i, np.uintp(first + j)])
         counts[i], total = count, total + count
     rows, columns = np.empty(total + 1, np.intp), np.empty(total + 1, np.intp)
     found = np.uintp(0)
     for i in range(height):
-        for j in range(width if counts[i] else 0):
+        for j in range(max(i + skew, 0), width if counts[i] else 0):
             rows[found], columns[found] = i, j
-            found += np.uintp(math.isnan(values[i, j]))
+            found += np.uintp(math.isnan(array[top + i, np.uintp(first + j)]))
     return rows[:total], columns[:total]
+
+
+@kernel
+def _put(
+    array: np.ndarray, top: int, first: int, i: np.ndarray, j: np.ndarray, values: np.ndarray
+) -> None:
+    for k in range(len(values)):
+        array[top + i[k], first + j[k]] = values[k]

@@ -10,10 +10,9 @@ from infobench.divergences.record import Divergence
 from infobench.kernels.threads import run_tasks, spans
 from infobench.tiles.dense import DenseTiles
 from infobench.tiles.sparse import SparseTiles
-from infobench.tiles.tile import Tile
+from infobench.tiles.tile import Source, Tile
 
 Result = TypeVar("Result")
-Source = DenseTiles | SparseTiles
 
 # Operands are kept for one band of rows on each side, of at most this size and this many tiles.
 _BAND_BYTES, _BAND_TILES = 1 << 28, 32
@@ -47,22 +46,33 @@ def walk(
 ) -> Iterator[Result]:
     """Yield `visit(tile, *values)` for each tile, in an order that is fixed by the inputs.
 
-    `values` has one C-ordered float64 array from each source, with the tile in its top left
-    corner. With `lowest`, entries whose column is below row + lowest are skipped, and are 0.
+    `values` has one C-ordered float64 array from each source. With `lowest`, entries whose
+    column is below row + lowest are skipped, and are 0.
     """
+
+    def work(tile: Tile) -> Result:
+        return visit(tile, *(source.values(tile) for source in sources))
+
+    return over_tiles(sources, shape, work, lowest)
+
+
+def over_tiles(
+    sources: Sequence[Source],
+    shape: tuple[int, int],
+    work: Callable[[Tile], Result],
+    lowest: int | None = None,
+) -> Iterator[Result]:
+    """As `walk`, for `work(tile)` that asks the sources itself."""
     # The most nearly square shape suits every source; a dense one reuses its operands then.
     height, width = min((source.tile_shape for source in sources), key=max)
     band_rows = _BAND_BYTES // max(sum(source.bytes_per_row for source in sources), 1)
     tall, wide = (side * min(max(band_rows // side, 2), _BAND_TILES) for side in (height, width))
 
-    def compute(tile: Tile) -> Result:
-        return visit(tile, *(source.values(tile) for source in sources))
-
     for left in spans(shape[0], tall):
         for right in spans(shape[1], wide):
             rows = spans(left.stop, height, left.start)
             columns = spans(right.stop, width, right.start)
-            yield from run_tasks(compute, _by_diagonals(rows, columns, lowest))
+            yield from run_tasks(work, _by_diagonals(rows, columns, lowest))
             for source in sources if wide < shape[1] else ():
                 source.forget(1)
         for source in sources:

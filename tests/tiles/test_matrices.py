@@ -6,7 +6,7 @@ from scipy.sparse import csr_array, random_array
 from scipy.spatial import distance
 
 import infobench as ib
-from infobench.tiles import dense, sparse, walk
+from infobench.tiles import dense, sparse, tile, walk
 from tests.oracle import assert_accurate, exact
 from tests.samples import CATALOGUE, EDGE_MEMBERS, rows_in
 
@@ -51,7 +51,7 @@ def test_ordinary_rows_stay_on_the_fast_forms(name, kind, monkeypatch):
     X = rows_in(D.domain, np.random.default_rng(4), 200, 40, "zeros" if with_zeros else "plain")
     if kind == "close":
         X = 1e-7 * X + (1 - 1e-7) * X.mean(axis=0)
-    monkeypatch.setattr(dense, "repair", lambda values, *_: repaired.append(np.isnan(values).sum()))
+    monkeypatch.setattr(tile, "_put", lambda *arguments: repaired.append(len(arguments[-1])))
     ib.pairwise(X[:96], X[96:192], D)
     assert sum(repaired) < 0.02 * 96 * 96
 
