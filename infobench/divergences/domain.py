@@ -57,18 +57,17 @@ class Domain:
         if is_sparse(rows):
             self._check_sparse(rows, name)
             return
-        width = rows.shape[1]
+        blocks = spans(len(rows), _ENTRIES_PER_TASK // rows.shape[1])
+        run_tasks(lambda span: self._check_dense(rows[span], name, span.start), blocks)
 
-        def check_span(span: slice) -> None:
-            block = rows[span]
-            valid = all_valid(block.ravel(), width, self.low, self.high, self.slack)
-            if not valid or self.admits is not None:
-                for entry in np.flatnonzero(~self.contains(block.ravel()))[:1]:
-                    row, column = divmod(entry, width)
-                    self._refuse(name, span.start + row, column, block[row, column])
-                self._check_sums(block.sum(axis=1, dtype=np.float64), name, span.start)
-
-        run_tasks(check_span, spans(len(rows), _ENTRIES_PER_TASK // width))
+    def _check_dense(self, block: np.ndarray, name: str, first_row: int) -> None:
+        entries, width = block.ravel(), block.shape[1]
+        if all_valid(entries, width, self.low, self.high, self.slack) and self.admits is None:
+            return
+        for entry in np.flatnonzero(~self.contains(entries))[:1]:
+            self._refuse(name, first_row + entry // width, entry % width, entries[entry])
+        if self.is_simplex:
+            self._check_sums(block.sum(axis=1, dtype=np.float64), name, first_row)
 
     def _check_sparse(self, rows: Rows, name: str) -> None:
         for entry in np.flatnonzero(~self.contains(rows.data))[:1]:
@@ -94,8 +93,6 @@ class Domain:
         )
 
     def _check_sums(self, sums: np.ndarray, name: str, first_row: int) -> None:
-        if not self.is_simplex:
-            return
         for row in np.flatnonzero(np.abs(sums - 1) > self.slack)[:1]:
             raise ValueError(
                 f"row {first_row + row} of {name} sums to {sums[row]:.10g}, but a distribution "

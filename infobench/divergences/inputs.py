@@ -130,7 +130,8 @@ def _parsed(objects: np.ndarray, name: str) -> np.ndarray:
 
 def _settled(matrix: Any, dtype: type) -> Rows:
     if not is_sparse(matrix):
-        return readonly(np.require(matrix, dtype, ["C", "A", "E"]))
+        array: np.ndarray = np.ascontiguousarray(matrix, dtype)
+        return readonly(array if array.flags.aligned else array.copy())
     from scipy.sparse import csr_array
 
     rows = csr_array(matrix.astype(dtype, copy=False))

@@ -66,7 +66,7 @@ def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Res
     Keep a task under half a second, so that Ctrl-C is prompt. If several tasks raise, the
     earliest one's error is reported.
     """
-    helpers = min(thread_count(), len(tasks)) - 1
+    helpers = min(thread_count(), len(tasks)) - 1 if len(tasks) > 1 else 0
     if helpers < 1:
         return [_unless_abandoned(work, task) for task in tasks]
 

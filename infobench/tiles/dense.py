@@ -12,7 +12,7 @@ from infobench.divergences.inputs import Rows, as_dense
 from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel
 from infobench.kernels.products import BLOCK, multiply_into
-from infobench.kernels.threads import run_tasks, spans
+from infobench.kernels.threads import spans
 from infobench.tiles.operands import Operand, Plan
 from infobench.tiles.tile import Source, Tile, Window, link_handle, margin, mark_unknown, settle
 
@@ -80,13 +80,13 @@ class DenseTiles(Source):
         return Plan(form, dtype, mean, margin(self._rows[0].dtype, form.link))
 
     def _mean(self) -> np.ndarray:
+        """Halfway between the two sets' means. If it overflows, every pair goes to repair."""
         X, Y = self._rows
         total = np.zeros(X.shape[1])
-        with np.errstate(all="ignore"):  # a mean that overflows sends every pair to repair
-            for rows in (X,) if X is Y else (X, Y):
-                blocks = [(rows, span) for span in spans(rows.shape[0], (1 << 24) // X.shape[1])]
-                for part in run_tasks(lambda b: b[0][b[1]].sum(axis=0, dtype=np.float64), blocks):
-                    total += part / (rows.shape[0] * (1 if X is Y else 2))
+        for rows in (X,) if X is Y else (X, Y):
+            share = (1 if X is Y else 0.5) / rows.shape[0]
+            for span in spans(rows.shape[0], (1 << 22) // X.shape[1]):
+                _add_rows(as_dense(rows[span]), share, total)
         return total
 
     def _operand(self, plan: Plan, position: int, span: slice) -> Operand:
@@ -134,6 +134,13 @@ def _tile_shape(divergence: Divergence, n: int, m: int, width: int) -> tuple[int
     # A thin matrix takes long tiles, while their operands stay small.
     stretch = max(min(side // max(min(n, m), 1), (1 << 19) // (side * width)), 1)
     return (side, side * stretch) if n < m else (side * stretch, side)
+
+
+@kernel
+def _add_rows(rows: np.ndarray, share: float, total: np.ndarray) -> None:
+    for i in range(len(rows)):
+        for k in range(len(total)):
+            total[k] += share * rows[i, k]
 
 
 @kernel

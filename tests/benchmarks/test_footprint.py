@@ -14,7 +14,8 @@ ib.pairwise(np.random.default_rng(0).dirichlet(np.ones(256), 1000), divergence="
 PEAK = """
 import resource, sys, numpy as np, infobench as ib
 def peak():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 X = np.random.default_rng(0).random({shape})
 X /= X.sum(axis=1, keepdims=True)
 Z = X[:, :32].copy()
