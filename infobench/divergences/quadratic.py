@@ -12,7 +12,8 @@ from infobench.divergences.domain import REALS
 from infobench.divergences.generators import QuadraticGenerator
 from infobench.divergences.inputs import Rows, as_dense, as_rows, as_rows_or_vector
 from infobench.divergences.record import Divergence
-from infobench.kernels.blas import matmul, single_threaded_blas
+from infobench.kernels.blas import single_threaded_blas
+from infobench.kernels.products import PackedMatrix
 
 # A is dense, and its eigendecomposition takes about two minutes at this size.
 MOST_COORDINATES = 10_000
@@ -20,13 +21,13 @@ MOST_COORDINATES = 10_000
 
 @dataclass(frozen=True, eq=False)
 class _FactoredNorm:
-    factor: np.ndarray
+    factor: PackedMatrix
 
     def values(self, X: Rows, Y: Rows, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
             # Halved, so that the difference cannot overflow.
             p, q = (0.5 * as_dense(rows).astype(np.float64) for rows in (X[i], Y[j]))
-            image = matmul(p - q, self.factor)
+            image = self.factor.after(p - q)
             values = 4 * np.einsum("ij,ij->i", image, image)
         return np.where(np.isnan(values), np.inf, values)  # overflows of opposite signs
 
@@ -64,7 +65,7 @@ def sqmahalanobis(A: Any) -> Divergence:
     return Divergence(
         "sqmahalanobis",
         REALS,
-        (_FactoredNorm(factor),),
+        (_FactoredNorm(PackedMatrix(factor)),),
         (replace(sqeuclidean.forms[0], factor=factor),),
         symmetric=True,
         generator=QuadraticGenerator(matrix, eigenvalues),

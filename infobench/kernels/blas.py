@@ -1,5 +1,6 @@
 """BLAS products that obey the thread limit and give the same bits for any thread count."""
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,15 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from infobench.kernels.threads import run_tasks, spans
+from infobench.kernels.threads import run_tasks, spans, task_setting
 
 _TILE_ROWS = 512
 _TILE_COLUMNS = 512
 _TILE_WORK = 1 << 32  # multiply-adds; a fraction of a second
 
 _lock = threading.Lock()
-_users = 0
-_limiter: Any = None
+
+
+def _unlock_in_child() -> None:
+    global _lock
+    _lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_in_child)
 
 
 @cache
@@ -26,21 +34,26 @@ def _controller() -> Any:
     return ThreadpoolController()
 
 
+def _one_thread() -> Any:
+    return _controller().limit(limits=1, user_api="blas")
+
+
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Hold BLAS to one thread. The setting is global, so the last caller to leave restores it."""
-    global _users, _limiter
-    with _lock:
-        if _users == 0:
-            _limiter = _controller().limit(limits=1, user_api="blas")
-        _users += 1
-    try:
+    """Hold BLAS to one thread, here and in the tasks started from here.
+
+    Some BLAS libraries keep the limit per thread, so each task's thread sets it. Others keep
+    one for the process, which only the thread that set it can restore, so callers take turns.
+    """
+    if task_setting.get() is _one_thread:
         yield
-    finally:
-        with _lock:
-            _users -= 1
-            if _users == 0:
-                _limiter.restore_original_limits()
+        return
+    with _lock, _one_thread():
+        token = task_setting.set(_one_thread)
+        try:
+            yield
+        finally:
+            task_setting.reset(token)
 
 
 def matmul(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -34,16 +34,18 @@ def kernel(function: Callable[..., Any] | None = None, *, fastmath: tuple[str, .
     return decorate if function is None else decorate(function)
 
 
-def callback(function: Callable[..., Any], signature: Any, *, source: str | None) -> Any:
+def callback(function: Callable[..., Any], signature: Any, origin: Any, variant: str = "") -> Any:
     """Compile a C function, for kernels to call by its `.address`.
 
-    `source` is the module that its code comes from; None keeps it out of the disk cache.
+    `origin` is the function whose code it carries. With `variant`, that names it in the disk
+    cache. Closures, which have no name of their own, and users' functions are not cached.
     """
+    function.__qualname__ = f"{origin.__module__}.{origin.__qualname__}{variant}"
     compiled: Any = CFunc(
         function, (signature.args, signature.return_type), {}, {"error_model": "numpy"}
     )
-    if source is not None:
-        compiled._cache = _disk_cache(function, source)
+    if "<" not in origin.__qualname__:
+        compiled._cache = _disk_cache(function, str(origin.__module__))
     compiled.compile()
     return compiled
 
@@ -68,12 +70,16 @@ def _disk_cache(function: Callable[..., Any], module: str) -> Any:
 @cache
 def _sources_digest(layer: str) -> str:
     """A hash of every source file that the import rules let this layer reach."""
-    folders = ["."] if layer in _TOP_LAYERS else sorted({*_BASE_LAYERS, layer})
-    digest = hashlib.sha256()
-    for folder in folders:
-        for path in sorted((_PACKAGE / folder).rglob("*.py")):
-            digest.update(path.read_bytes())
-    return digest.hexdigest()[:16]
+    everything = {path.parent.name for path in _PACKAGE.glob("*/__init__.py")}
+    folders = everything if layer in _TOP_LAYERS else {*_BASE_LAYERS, layer}
+    return hashlib.sha256(b"".join(map(_folder_digest, sorted(folders)))).hexdigest()[:16]
+
+
+@cache
+def _folder_digest(folder: str) -> bytes:
+    """Read once, so that it describes the code that this process loaded, not a later edit."""
+    sources = (path.read_bytes() for path in sorted((_PACKAGE / folder).rglob("*.py")))
+    return hashlib.sha256(b"".join(sources)).digest()
 
 
 class _SourceCache(FunctionCache):

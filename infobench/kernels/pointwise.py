@@ -121,9 +121,7 @@ def _compiled(formula: Any, parameter_count: int) -> Any:
     def loop(a: Any, b: Any, out: Any, count: int, parameters: Any) -> float:
         return vector_loop(a, b, out, count, parameters)
 
-    loop.__qualname__ = f"{formula.__module__}.{formula.__qualname__}"
-    is_closure = "<locals>" in formula.__qualname__
-    return callback(loop, _LOOP, source=None if is_closure else formula.__module__)
+    return callback(loop, _LOOP, formula)
 
 
 def _emit(builder: ir.IRBuilder, formula: Any, parameter_count: int, *arguments: Any) -> ir.Value:

@@ -101,6 +101,19 @@ def _multiply_add(total: Lanes, x: Lanes, y: Lanes, _: Lanes) -> Lanes:
 DOT = Product(_multiply_add)
 
 
+class PackedMatrix:
+    """A float64 matrix that rows are multiplied by many times, from any thread."""
+
+    def __init__(self, matrix: np.ndarray) -> None:
+        self._width = matrix.shape[1]
+        self._packed = DOT.pack(np.ascontiguousarray(matrix.T), 1)
+
+    def after(self, rows: np.ndarray) -> np.ndarray:
+        """rows @ matrix, for C-ordered float64 rows."""
+        totals = DOT.multiply(DOT.pack(rows, 0), self._packed)
+        return np.ascontiguousarray(totals[: len(rows), : self._width])
+
+
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """An array that starts on a cache line, so that no vector load straddles two."""
     size = math.prod(shape)
@@ -175,10 +188,8 @@ def _microkernel(product: Product, dtype: np.dtype) -> Any:
     def block(x: int, y: int, corner: int, pitch: int, depth: int, new: int, value: float) -> None:
         body((x, y, corner, pitch, depth, new, value))
 
-    step = product.step
-    shape = f"{product.rows}x{product.vectors}x{product.run}"
-    block.__qualname__ = f"{step.__module__}.{step.__qualname__}.{dtype}.{shape}"
-    return callback(block, _MICROKERNEL, source=step.__module__)
+    variant = f".{dtype}.{product.rows}x{product.vectors}x{product.run}"
+    return callback(block, _MICROKERNEL, product.step, variant)
 
 
 def _emit(builder: ir.IRBuilder, product: Product, dtype: np.dtype, *arguments: Any) -> None:

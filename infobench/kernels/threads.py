@@ -8,8 +8,8 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from contextlib import contextmanager
-from contextvars import ContextVar
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar, copy_context
 from functools import cache
 from numbers import Integral
 from typing import Any, TypeVar
@@ -22,6 +22,8 @@ Result = TypeVar("Result")
 _limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 # Set inside a parallel task; the event fires when the call that it belongs to has failed.
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+# Makes the context manager inside which the pool's threads work on this caller's tasks.
+task_setting: ContextVar[Callable[[], Any]] = ContextVar("task_setting", default=nullcontext)
 
 
 @contextmanager
@@ -89,9 +91,14 @@ def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Res
         finally:
             _abandoned.reset(token)
 
+    def assist() -> None:
+        with task_setting.get()():
+            drain()
+
     futures = []
     try:
-        futures = [_pool().submit(drain) for _ in range(helpers)]
+        # The copied context also carries NumPy's error state to the other threads.
+        futures = [_pool().submit(copy_context().run, assist) for _ in range(helpers)]
         drain()
         for future in futures:
             if not future.cancel():

@@ -44,7 +44,7 @@ class UserFunction:
                 return math.nan
 
         try:
-            self._compiled = callback(guarded, numba.float64(numba.float64), source=None)
+            self._compiled = callback(guarded, numba.float64(numba.float64), guarded)
         except (numba.core.errors.NumbaError, TypeError) as error:
             raise ValueError(
                 f"Numba cannot compile {role} as a function from one float to one float. Keep to "

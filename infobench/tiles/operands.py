@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from infobench.divergences.forms import Form, feature_limit
-from infobench.kernels.blas import matmul
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.pointwise import BATCH, PADDING, evaluate
+from infobench.kernels.products import PackedMatrix
 
 
 class Operand(NamedTuple):
@@ -22,7 +22,7 @@ class Plan:
     """A form, bound to a precision, to the rows' mean and to the margin that values need."""
 
     def __init__(self, form: Form, dtype: np.dtype, mean: np.ndarray, margin: float) -> None:
-        self.form, self.dtype, self._mean, self._margin = form, dtype, mean, margin
+        self.form, self.dtype, self._mean = form, dtype, mean
         centre = mean if form.factor is None else np.zeros(form.factor.shape[1])
         reference, self.parameter = form.reference(centre)
         # Narrow rows are evaluated several at a time.
@@ -33,6 +33,12 @@ class Plan:
         self._per_offset = (rounding + form.offset_error + depth / BATCH * 2.0**-53) * margin
         self._floor = form.absolute_error(dtype, depth, rounding) / 2 * margin
         self._limit = feature_limit(dtype)
+        if form.factor is not None:
+            self._factor = PackedMatrix(form.factor)
+            # A coordinate of a row's image errs by about √d units in the last place of
+            # ‖row‖·‖column‖, and an error e in the image changes a value v by 2e√v.
+            error_squared = len(mean) * 2.0**-106 * np.einsum("ij,ij->", form.factor, form.factor)
+            self._per_squared_norm = 8 * margin**2 * float(error_squared)
 
     def operand(
         self, rows: np.ndarray, position: int, argument: int, poles: tuple[float, ...]
@@ -41,8 +47,10 @@ class Plan:
         form, terms = self.form, np.zeros((3, len(rows)))
         terms[1] = self._floor
         if form.factor is not None:
-            rows, least = _transformed(rows, self._mean, form.factor, self._margin)
-            terms[1] += least
+            with np.errstate(all="ignore"):
+                centred = rows - self._mean
+                terms[1] += self._per_squared_norm * np.einsum("ij,ij->i", centred, centred)
+            rows = self._factor.after(centred)
         side, other = form.sides[argument], form.sides[1 - argument]
         weight = form.link.weight if form.link and form.link.weight is not None else 0.0
         packed = form.product.empty(len(rows), self._depth, self.dtype, position)
@@ -59,19 +67,6 @@ class Plan:
             terms,
         )
         return Operand(packed, terms, has_pole)
-
-
-def _transformed(
-    rows: np.ndarray, mean: np.ndarray, factor: np.ndarray, margin: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """(rows − mean)·factor, and the value below which its rounding would matter."""
-    with np.errstate(all="ignore"):
-        centred = rows - mean
-        # A coordinate errs by about √d units in the last place of ‖row‖·‖column‖, and an error
-        # e in the image changes a value v by 2e√v.
-        error_squared = len(factor) * 2.0**-106 * np.einsum("ij,ij->", factor, factor)
-        least = 8 * margin**2 * error_squared * np.einsum("ij,ij->i", centred, centred)
-        return matmul(centred, factor), least
 
 
 @kernel(fastmath=("reassoc",))

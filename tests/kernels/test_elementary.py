@@ -1,0 +1,48 @@
+"""The error constants that the fast forms' bounds rest on."""
+
+import numpy as np
+import pytest
+
+from infobench.kernels.elementary import QUICK_LOG2_ERROR, log_ratio, quick_log2, times_exp
+from infobench.kernels.pointwise import Pointwise
+from infobench.kernels.products import DOT, Product
+from tests.oracle import mp
+
+EPSILON = 2.0**-53
+
+
+def test_log_ratio_is_good_to_a_few_units():
+    rng = np.random.default_rng(0)
+    p = 2 ** rng.uniform(-1074, 1023, 3000)
+    q = np.concatenate([p[:2000] * 2 ** rng.uniform(-1, 1, 2000), p[:1000]]).clip(5e-324)
+    expected = [float(mp.log(mp.mpf(a) / mp.mpf(b))) for a, b in zip(p, q, strict=True)]
+    np.testing.assert_allclose(Pointwise(log_ratio)(p, q), expected, rtol=6 * EPSILON)
+
+
+def test_times_exp_is_good_to_a_few_units_beyond_the_range_of_exp():
+    rng = np.random.default_rng(1)
+    powers = rng.uniform(-700, 700, (2, 2000))
+    factor, x = np.exp(powers[0]), powers[1] - powers[0]
+    expected = [float(mp.mpf(a) * mp.exp(b)) for a, b in zip(factor, x, strict=True)]
+    np.testing.assert_allclose(Pointwise(times_exp)(factor, x), expected, rtol=6 * EPSILON)
+
+
+def _log_step(total, x, y, shift):
+    return total + quick_log2(x * y, shift)
+
+
+@pytest.mark.parametrize("dtype", QUICK_LOG2_ERROR)
+def test_quick_log2_is_within_its_stated_error(dtype):
+    product, x = Product(_log_step), np.linspace(1, 2, 96_000, endpoint=False, dtype=dtype)
+    one = product.pack(np.ones((1, 1), dtype), 0)
+    actual = product.multiply(one, product.pack(x[:, None], 1))[0]
+    assert np.abs(actual - (np.log2(x.astype(np.float64)) - 0.5)).max() <= QUICK_LOG2_ERROR[dtype]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(1, 1, 1), (7, 17, 257), (200, 33, 600)])
+def test_the_product_is_exact_on_integers(shape, dtype):
+    (n, m, d), rng = shape, np.random.default_rng(2)
+    A, B = rng.integers(-9, 9, (n, d)), rng.integers(-9, 9, (m, d))
+    totals = DOT.multiply(DOT.pack(A.astype(dtype), 0), DOT.pack(B.astype(dtype), 1))
+    assert np.array_equal(totals[:n, :m], A @ B.T)
