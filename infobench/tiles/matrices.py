@@ -84,9 +84,9 @@ def fill_matrix(out: np.ndarray, divergence: Divergence, X: Rows, Y: Rows) -> No
 def _mirror(out: np.ndarray, top: int, first: int, bottom: int, last: int) -> None:
     """Copy a tile's entries above the diagonal to their places below it."""
     for block in range(top, bottom, 64):
-        for column in range(np.uintp(first), np.uintp(last)):
-            for row in range(np.uintp(block), np.uintp(min(block + 64, bottom, np.intp(column)))):
-                out[column, row] = out[row, column]
+        for column in range(first, last):
+            for row in range(np.uintp(block), np.uintp(min(block + 64, bottom, column))):
+                out[np.uintp(column), row] = out[row, np.uintp(column)]
 
 
 def pdist(X: Any, divergence: str | Divergence, *, out: Any = None) -> np.ndarray:

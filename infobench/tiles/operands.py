@@ -128,8 +128,8 @@ def _fill(
                 for k in range(0 if in_range else size):
                     offsets[k] = offsets[k] if abs(out[k]) <= limit else math.nan
                 for row in range(height):
-                    panel, lane = divmod(np.uintp(top + row), np.uintp(lanes))
-                    slot = (np.intp(panel) * depth + index * width + start) * lanes + np.intp(lane)
+                    panel, lane = divmod(top + row, lanes)
+                    slot = (panel * depth + index * width + start) * lanes + lane
                     for k in range(length):
                         slots[np.uintp(slot + k * lanes)] = out[np.uintp(row * length + k)]
             for row in range(height if offset or is_square else 0):
