@@ -13,7 +13,7 @@ from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel
 from infobench.kernels.products import BLOCK, multiply_into
 from infobench.kernels.threads import spans
-from infobench.tiles.operands import Operand, Plan
+from infobench.tiles.operands import Operand, Plan, pole_masks
 from infobench.tiles.tile import Source, Tile, Window, link_handle, margin, mark_unknown, settle
 
 # Rough costs in nanoseconds, for choosing between a form and the stable term.
@@ -100,17 +100,8 @@ class DenseTiles(Source):
         return self._once((position, plan, span.start, span.stop), make)
 
     def _pole_masks(self, position: int, span: slice) -> np.ndarray:
-        """Bit sets, such that a pair is infinite if its left and right sets meet."""
-
         def make() -> np.ndarray:
-            rows = self._rows[position][span]
-            parts = [
-                np.packbits(rows == pole if side == position else rows != pole, axis=1)
-                for side, poles in enumerate(self._divergence.poles)
-                for pole in poles
-            ]
-            spare = np.zeros((len(rows), -sum(part.shape[1] for part in parts) % 8), np.uint8)
-            return np.hstack([*parts, spare]).view(np.uint64)
+            return pole_masks(self._divergence, self._rows[position][span], position)
 
         return self._once((position, "poles", span.start, span.stop), make)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from infobench.divergences.forms import Form, feature_limit
+from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.pointwise import BATCH, PADDING, evaluate
 from infobench.kernels.products import PackedMatrix
@@ -67,6 +68,17 @@ class Plan:
             terms,
         )
         return Operand(packed, terms, has_pole)
+
+
+def pole_masks(divergence: Divergence, rows: np.ndarray, position: int) -> np.ndarray:
+    """Bit sets of left (0) or right (1) rows, such that a pair is infinite if its sets meet."""
+    parts = [
+        np.packbits(rows == pole if side == position else rows != pole, axis=1)
+        for side, poles in enumerate(divergence.poles)
+        for pole in poles
+    ]
+    spare = np.zeros((len(rows), -sum(part.shape[1] for part in parts) % 8), np.uint8)
+    return np.hstack([*parts, spare]).view(np.uint64)
 
 
 @kernel(fastmath=("reassoc",))

@@ -1,0 +1,122 @@
+"""Rows as vectors whose inner product, with an offset for each, orders pairs as D does."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from infobench.divergences.catalogue import NAMED
+from infobench.divergences.forms import Form
+from infobench.divergences.record import Divergence
+from infobench.kernels.compile import readonly
+from infobench.kernels.products import DOT
+from infobench.tiles.features import Spectrum, best_features
+from infobench.tiles.operands import Plan
+
+# Errors that grow like √value are split into this share of the value, and a constant.
+_SHARE = 2.0**-20
+_ROW_MAJOR = replace(DOT, rows=1)
+
+
+class Lifted(NamedTuple):
+    """Rows in float64. One whose offset is not finite is out of range, and tells nothing."""
+
+    features: np.ndarray
+    offsets: np.ndarray
+    errors: np.ndarray
+    # Their sum for a pair is what the link divides by; ½ if it divides by nothing.
+    masses: np.ndarray
+
+
+class Lifting(ABC):
+    """For a left row a and a right row b, let
+
+        v = a.offset + b.offset + scale · ⟨a.features, b.features⟩.
+
+    Unless D(a‖b) is infinite, v lies within a.error + b.error of the sum behind D (before any
+    link) times a number in `bracket`. Features have a relative error far below float32's.
+    """
+
+    divergence: Divergence
+    scale: float
+    depth: int
+    bracket: tuple[float, float]
+
+    @abstractmethod
+    def lift(self, rows: np.ndarray, position: int) -> Lifted:
+        """Dense, checked rows as the left (0) or right (1) argument."""
+
+
+def lifting_for(divergence: Divergence, mean: np.ndarray, waves: int = 3) -> Lifting | None:
+    """The lifting around `mean`, which is the mean of one side's rows; None if there is none.
+
+    A divergence that is only nearly a product takes `waves` features for each coordinate.
+    """
+    if divergence.forms and divergence.forms[0].is_centred:
+        return _ByForm(divergence, divergence.forms[0], mean)
+    spectrum = without_root(divergence).spectrum
+    return None if spectrum is None else _ByWaves(divergence, spectrum, mean, waves)
+
+
+def without_root(divergence: Divergence) -> Divergence:
+    """The divergence whose square root this is, or else itself."""
+    if divergence.link is None or divergence.link.weight is not None:
+        return divergence
+    squares = (d for d in NAMED.values() if d.link is None and d.term == divergence.term)
+    return next(squares, divergence)
+
+
+def largest_sum(divergence: Divergence, value: float) -> float:
+    """A bound on sum/mass for the pairs whose divergence is at most `value`."""
+    if divergence.link is None or value == math.inf:
+        return value
+    low, high = 2.0**-1000, 2.0**1000
+    for _ in range(3):
+        totals = np.geomspace(low, high, 1024)
+        beyond = divergence.link.function(totals, 1.0) > value * (1 + _SHARE)
+        if not beyond.any():
+            return math.inf
+        first = int(beyond.argmax())
+        low, high = totals[max(first - 1, 0)], totals[first]
+    return float(high)
+
+
+class _ByForm(Lifting):
+    def __init__(self, divergence: Divergence, form: Form, mean: np.ndarray) -> None:
+        self.divergence, self.scale = divergence, form.scale
+        self.bracket = (1 - 2 * _SHARE, 1 + 2 * _SHARE)
+        self._plan = Plan(replace(form, product=_ROW_MAJOR), np.dtype("f8"), mean, 1 / _SHARE)
+        width = len(mean) if form.factor is None else form.factor.shape[1]
+        self.depth = width * len(form.sides[0].features)
+
+    def lift(self, rows: np.ndarray, position: int) -> Lifted:
+        divergence = self.divergence
+        argument, poles = position ^ divergence.swapped, divergence.poles[position]
+        operand = self._plan.operand(readonly(rows), 0, argument, poles)
+        offsets, thresholds, masses = operand.terms
+        if divergence.link is None or divergence.link.weight is None:
+            masses = np.full(len(rows), 0.5)
+        return Lifted(operand.packed[:, :, 0], offsets, thresholds * _SHARE, masses)
+
+
+class _ByWaves(Lifting):
+    def __init__(
+        self, divergence: Divergence, spectrum: Spectrum, mean: np.ndarray, count: int
+    ) -> None:
+        self.divergence, self.scale = divergence, -2.0
+        self._features = best_features(spectrum, count)
+        low, high = self._features.bracket
+        self.bracket = (low - 2 * _SHARE, high + 2 * _SHARE)
+        self._centre = self._features.embed(mean[None], np.float64)
+        self.depth = self._centre.size
+
+    def lift(self, rows: np.ndarray, position: int) -> Lifted:
+        features = self._features.embed(rows, np.float64)
+        features -= self._centre
+        offsets = np.einsum("ij,ij->i", features, features)
+        # A distribution's features are within 1e-13 of the true ones, and an error e in a
+        # distance changes its square v by 2e√v.
+        errors = offsets * ((self.depth + 4) * 2.0**-51) + 4e-26 / _SHARE
+        return Lifted(features, offsets, errors, np.full(len(rows), 0.5))

@@ -1,0 +1,268 @@
+"""A 16-bit filter with a proven bound: for each query, the few rows that may be its nearest.
+
+A lifted row a is stored as step·codes, with the step chosen so that ‖a‖ ≤ N·step. Each code is
+off by at most ½, so the codes are off by at most h = √depth/2 in length, and by Cauchy–Schwarz
+
+    |⟨a, b⟩ − step_a·step_b·⟨codes_a, codes_b⟩| ≤ step_a·step_b·(2Nh + h²).
+
+The integer product is exact, since (N + h)² < 2³¹. That gives each pair a lower and an upper bound.
+A row is left out only if its lower bound is above the upper bounds of k others.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from infobench.divergences.record import Divergence
+from infobench.kernels.compile import kernel, readonly
+from infobench.kernels.products import aligned_empty
+from infobench.kernels.threads import run_tasks, spans
+from infobench.tiles.heaps import NOBODY, offer
+from infobench.tiles.lifting import Lifting, largest_sum, lifting_for
+from infobench.tiles.operands import pole_masks
+from infobench.tiles.scan import HEIGHT, WIDTH, scan_one, scan_strip
+
+_LENGTH = 32767.0
+# Past this depth the bound is too wide to leave anything out.
+_DEEPEST = 1 << 17
+_ENTRIES_PER_TASK = 1 << 17
+# So many bytes of panels stay in the second-level cache while all queries pass over them.
+_CHUNK_BYTES = 1 << 17
+
+
+class Coded(NamedTuple):
+    """Rows as one argument of the filter."""
+
+    # Queries: (count, pairs + 2). Rows: panels of shape (pairs + 2, WIDTH).
+    words: np.ndarray
+    # Each row's step, its lowest possible offset, and how much higher the offset may be.
+    terms: np.ndarray
+    poles: np.ndarray
+    masses: tuple[float, float]
+
+
+class Shortlist(NamedTuple):
+    """Pairs (queries[i], rows[i]), by query. Those that `crowded` marks have none listed."""
+
+    queries: np.ndarray
+    rows: np.ndarray
+    crowded: np.ndarray
+
+
+class Filter:
+    """Codes queries and rows, and lists the pairs that need an exact value.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import infobench as ib
+    >>> rows, queries = np.array([[0.1, 0.9], [0.5, 0.5], [0.8, 0.2]]), np.array([[0.6, 0.4]])
+    >>> sieve = Filter.of(ib.kl, rows)
+    >>> sieve.shortlist(sieve.code(queries, 0), sieve.code(rows, 1), k=1).rows
+    array([1])
+    """
+
+    def __init__(self, lifting: Lifting, sample: np.ndarray) -> None:
+        self.lifting = lifting
+        error = math.sqrt(lifting.depth) / 2
+        # The last part covers the features' own errors, and float32's in `scan`.
+        self.bias = math.ceil(2 * _LENGTH * error + error**2) + 1024
+        # A feature's size can move from one side to the other; the bound is best when they match.
+        with np.errstate(all="ignore"):
+            left, right = (abs(lifting.lift(sample, side).features).mean(axis=0) for side in (0, 1))
+            balance = np.sqrt(right / left)
+        usable = (balance > 1e-100) & (balance < 1e100)
+        balance[~usable] = np.median(balance[usable]) if usable.any() else 1.0
+        self._weights = balance * lifting.scale, 1 / balance
+
+    @classmethod
+    def of(cls, divergence: Divergence, rows: np.ndarray, waves: int = 3) -> "Filter | None":
+        """The filter that suits these dense, checked rows; None if the divergence has none."""
+        with np.errstate(all="ignore"):  # a mean that overflows leaves every query crowded
+            mean = np.einsum("ij->j", rows, dtype=np.float64) / len(rows)
+        lifting = lifting_for(divergence, mean, waves)
+        if lifting is None or lifting.depth > _DEEPEST:
+            return None
+        return cls(lifting, np.ascontiguousarray(rows[:: len(rows) // 64 + 1]))
+
+    def code(self, rows: np.ndarray, position: int) -> Coded:
+        """Dense, checked rows as queries (0), D's left argument, or as rows to search (1)."""
+        count, lifting, width = len(rows), self.lifting, WIDTH if position else 1
+        shape = (-(-count // width), (lifting.depth + 1) // 2 + 2, width)
+        words = aligned_empty(shape, np.dtype(np.int32))
+        terms = np.empty((count, 3))
+
+        def fill(span: slice) -> tuple[np.ndarray, float, float]:
+            lifted = lifting.lift(rows[span], position)
+            panels = words[span.start // width : -(-span.stop // width)]
+            _quantise(*lifted[:3], self._weights[position], panels, terms[span])
+            masks = pole_masks(lifting.divergence, rows[span], position)
+            return masks, lifted.masses.min(), lifted.masses.max()
+
+        step = (_ENTRIES_PER_TASK // lifting.depth // WIDTH + 1) * WIDTH
+        masks, least, most = zip(*run_tasks(fill, spans(count, step)), strict=True)
+        poles = np.concatenate(masks)
+        return Coded(words if position else words[:, :, 0], terms, poles, (min(least), max(most)))
+
+    def shortlist(
+        self,
+        queries: Coded,
+        rows: Coded,
+        k: int,
+        limit: float = math.inf,
+        among: tuple[slice, slice] = (slice(None), slice(None)),
+    ) -> Shortlist:
+        """Pairs that include each query's k nearest rows with a finite divergence ≤ `limit`.
+
+        It runs on one thread, `among` a span of queries and a span of rows that starts at a
+        multiple of `WIDTH`. A query with too many near ties is `crowded`: ask tiles for it.
+        """
+        (low, high), lifting = self.lifting.bracket, self.lifting
+        least, most = (a + b for a, b in zip(queries.masses, rows.masses, strict=True))
+        stretch = high * most / (low * least) if least > 0 else math.inf
+        reach = largest_sum(lifting.divergence, limit) * high * most
+        first, last, _ = among[0].indices(len(queries.terms))
+        start, stop, _ = among[1].indices(len(rows.terms))
+        room = min(2 * k + 256 + min((stop - start) // 32, 8192), 2 * (stop - start))
+        left = (readonly(part[first:last]) for part in queries[:3])
+        i, j, crowded = _shortlist(
+            *left, *rows[:3], start, stop, self.bias, k, stretch, reach, room
+        )
+        return Shortlist(i + first, j, crowded)
+
+
+@kernel(fastmath=("reassoc",))
+def _quantise(
+    features: np.ndarray,
+    offsets: np.ndarray,
+    errors: np.ndarray,
+    weights: np.ndarray,
+    panels: np.ndarray,
+    terms: np.ndarray,
+) -> None:
+    count, depth = features.shape
+    pairs, width = panels.shape[1] - 2, panels.shape[2]
+    codes = np.empty(2 * pairs, np.int32)
+    codes[2 * pairs - 1] = 0
+    for row in range(len(panels) * width):
+        step, lowest, spread = 0.0, math.inf, 0.0  # for the spare lanes
+        if row < count:
+            square = 0.0
+            for k in range(depth):
+                square += (features[row, k] * weights[k]) ** 2
+            # Within these ranges nothing in `scan` overflows or underflows.
+            step = np.float64(np.float32(max(math.sqrt(square) * (1.000001 / _LENGTH), 2.0**-55)))
+            error = errors[row] + abs(offsets[row]) * 2.0**-21 + 2.0**-120
+            lowest, spread = offsets[row] - error, 2 * error
+            if not (square < 2.0**110 and error < 2.0**90):
+                step, lowest, spread = 0.0, -math.inf, math.inf
+            terms[row, 0], terms[row, 1], terms[row, 2] = step, lowest, spread
+        for k in range(depth if step else 0):
+            codes[k] = np.int32(np.rint(features[row, k] * weights[k] * (1 / step)))
+        for k in range(0 if step else depth):
+            codes[k] = 0
+        panel, lane = np.uintp(row // width), np.uintp(row % width)
+        for k in range(pairs):
+            panels[panel, k, lane] = (codes[2 * k] & 0xFFFF) | (codes[2 * k + 1] << 16)
+        panels[panel, pairs, lane] = np.float32(step).view(np.int32)
+        panels[panel, pairs + 1, lane] = np.float32(lowest).view(np.int32)
+
+
+@kernel
+def scan_limit(reach: float, offset: float) -> float:
+    """What `scan` compares with, rounded up, for lifted values up to `reach`."""
+    return (reach - offset) + (abs(reach) + abs(offset)) * 2.0**-22
+
+
+@kernel
+def _shortlist(
+    queries: np.ndarray,
+    query_terms: np.ndarray,
+    query_poles: np.ndarray,
+    panels: np.ndarray,
+    terms: np.ndarray,
+    poles: np.ndarray,
+    start: int,
+    stop: int,
+    bias: int,
+    k: int,
+    stretch: float,
+    reach: float,
+    room: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    count = len(queries)
+    uppers, owners = np.empty((count, k)), np.empty((count, k), np.intp)
+    lowers, listed = np.empty((count, room)), np.empty((count, room), np.intp)
+    sizes, crowded = np.empty(count, np.intp), np.empty(count, np.bool_)
+    limits = np.empty(count, np.float32)
+    for query in range(count):
+        for place in range(k):
+            uppers[query, place], owners[query, place] = reach, NOBODY
+        sizes[query], crowded[query] = 0, False
+        limits[query] = scan_limit(reach, query_terms[query, 1])
+    values, hits = np.empty((HEIGHT, WIDTH), np.float32), np.empty(HEIGHT, np.int32)
+    first_panel, last_panel = start // WIDTH, -(-stop // WIDTH)
+    chunk = min(_CHUNK_BYTES // panels.strides[0] + 1, 64)
+    chunks = -(-(last_panel - first_panel) // chunk)
+    for turn in range(chunks):
+        # A prime stride scatters the visits, or sorted rows would each beat all before them.
+        begin = first_panel + turn * 2654435761 % chunks * chunk
+        end, top = min(begin + chunk, last_panel), 0
+        while top < count:
+            height, panel = HEIGHT if top + HEIGHT <= count else 1, begin
+            while True:
+                if height == 1:
+                    panel = scan_one(queries, top, limits, panels, panel, end, bias, values, hits)
+                else:
+                    panel = scan_strip(queries, top, limits, panels, panel, end, bias, values, hits)
+                if panel == end:
+                    break
+                for strip_row in range(height):
+                    i = np.uintp(top + strip_row)
+                    mask = 0 if crowded[i] else np.intp(hits[strip_row])
+                    while mask:
+                        lane = trailing_zeros(mask)
+                        j, mask = np.uintp(panel * WIDTH + lane), mask & (mask - 1)
+                        if j >= np.uintp(stop) or values[strip_row, lane] > limits[i]:
+                            continue
+                        word = 0
+                        while word < poles.shape[1] and not query_poles[i, word] & poles[j, word]:
+                            word += 1
+                        if word < poles.shape[1]:
+                            continue
+                        if sizes[i] == room:
+                            sizes[i] = _keep_below(lowers, listed, i, room, uppers[i, 0])
+                            if sizes[i] > room - room // 4:
+                                sizes[i], crowded[i], limits[i] = 0, True, -math.inf
+                                break
+                        lower = values[strip_row, lane] + query_terms[i, 1]
+                        lowers[i, sizes[i]], listed[i, sizes[i]] = lower, j
+                        sizes[i] += 1
+                        spread = 2.001 * bias * query_terms[i, 0] * terms[j, 0]
+                        upper = (lower + spread + query_terms[i, 2] + terms[j, 2]) * stretch
+                        if upper < uppers[i, 0]:
+                            offer(uppers, owners, np.intp(i), k, upper, np.intp(j))
+                            limits[i] = scan_limit(uppers[i, 0], query_terms[i, 1])
+                panel += 1
+            top += height
+    total = 0
+    for query in range(count):
+        sizes[query] = _keep_below(lowers, listed, np.uintp(query), sizes[query], uppers[query, 0])
+        total += sizes[query]
+    left, right, total = np.empty(total, np.intp), np.empty(total, np.intp), 0
+    for query in range(count):
+        for place in range(sizes[query]):
+            left[total], right[total] = query, listed[query, place]
+            total += 1
+    return left, right, crowded
+
+
+@kernel
+def _keep_below(lowers: np.ndarray, listed: np.ndarray, i: int, size: int, limit: float) -> int:
+    kept = 0
+    for place in range(size):
+        lowers[i, kept], listed[i, kept] = lowers[i, place], listed[i, place]
+        kept += not lowers[i, kept] > limit
+    return kept
