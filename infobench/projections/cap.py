@@ -12,7 +12,7 @@ from infobench.kernels.threads import run_tasks, spans
 from infobench.projections.base import Projection
 from infobench.projections.bounds import sphere_min_dim
 from infobench.projections.euclidean import row_lengths
-from infobench.projections.matrices import EntryMatrix
+from infobench.projections.gaussian import GaussianMatrix
 
 _ENTRIES_PER_TASK = 1 << 17
 
@@ -85,7 +85,7 @@ class CapProjection(Projection):
 
     def _draw(self, d: int, k: int, rng: np.random.Generator) -> None:
         # rⱼ = 1/d + stretchⱼ·(gⱼ − mean gⱼ) for a Gaussian gⱼ. Only g is stored.
-        normals = EntryMatrix.draw("gaussian", d, k, rng).entries
+        normals = GaussianMatrix.draw(d, k, rng).stored
 
         def moments(span: slice) -> np.ndarray:
             block = normals[span].astype(np.float64) - normals[0]  # shifted, against cancellation
@@ -94,7 +94,7 @@ class CapProjection(Projection):
         sums, squares = np.sum(
             run_tasks(moments, spans(d, max(_ENTRIES_PER_TASK // k, 256))), axis=0
         )
-        self._normals = EntryMatrix(normals, 1.0)
+        self._normals = GaussianMatrix(normals, k, 1.0)
         self._stretch = np.sqrt((1 - 1 / d) / (squares - sums**2 / d))
 
     def _apply(self, rows: Rows) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Random projections of Euclidean space, and of its unit sphere."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,10 +11,16 @@ from infobench.kernels.arguments import one_of
 from infobench.kernels.random import Seed
 from infobench.projections.base import Projection
 from infobench.projections.bounds import min_dim, sphere_min_dim
+from infobench.projections.gaussian import GaussianMatrix
 from infobench.projections.hadamard import HadamardMatrix
-from infobench.projections.matrices import ENTRY_KINDS, EntryMatrix
+from infobench.projections.ternary import ACHLIOPTAS, SIGN, TernaryMatrix
 
-KINDS = (*ENTRY_KINDS, "hadamard")
+KINDS: dict[str, Callable[[int, int, np.random.Generator], Any]] = {
+    "gaussian": GaussianMatrix.draw,
+    "sign": partial(TernaryMatrix.draw, SIGN),
+    "achlioptas": partial(TernaryMatrix.draw, ACHLIOPTAS),
+    "hadamard": HadamardMatrix.draw,
+}
 _NORM_SLACK = 1e-4
 
 
@@ -44,8 +52,6 @@ class RandomProjection(Projection):
     (100, 640)
     """
 
-    _matrix: EntryMatrix | HadamardMatrix
-
     def __init__(
         self,
         n_components: int | str = "auto",
@@ -69,10 +75,7 @@ class RandomProjection(Projection):
         return min_dim(n, self.eps, self.delta)
 
     def _draw(self, d: int, k: int, rng: np.random.Generator) -> None:
-        if one_of(self.kind, "kind", KINDS) in ENTRY_KINDS:
-            self._matrix = EntryMatrix.draw(self.kind, d, k, rng)
-        else:
-            self._matrix = HadamardMatrix.draw(d, k, rng)
+        self._matrix = KINDS[one_of(self.kind, "kind", KINDS)](d, k, rng)
 
     def _apply(self, rows: Rows) -> np.ndarray:
         return self._matrix.project(rows)

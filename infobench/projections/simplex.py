@@ -13,7 +13,8 @@ from infobench.kernels.random import Seed
 from infobench.kernels.threads import run_tasks, spans
 from infobench.projections.base import Projection
 from infobench.projections.bounds import min_dim
-from infobench.projections.matrices import EntryMatrix, allocate_images, sparse_spans
+from infobench.projections.matrices import allocate_images, sparse_spans
+from infobench.projections.ternary import SIGN, TernaryMatrix
 from infobench.tiles.features import SMALLEST_TOL, Features, fewest_features
 
 # The shares of eps that the feature map and the placement may use. The projection has the rest.
@@ -92,13 +93,13 @@ class SimplexProjection(Projection):
 
     def _draw(self, d: int, k: int, rng: np.random.Generator) -> None:
         self._features, self.eta_, self.bracket_ = self._fixed_errors()
-        # Signs have the Gaussian's bound in an eighth of the memory.
-        self._matrix = EntryMatrix.draw("sign", d * self._features.count, k - 1, rng)
+        # Signs have the Gaussian's bound in a sixteenth of the memory.
+        self._matrix = TernaryMatrix.draw(SIGN, d * self._features.count, k - 1, rng)
         # A placed coordinate is the product of the features with one vector. By Cauchy–Schwarz,
         # their two lengths bound it over the whole simplex.
-        entries, root = self._matrix.entries, math.sqrt(k)
-        summed = math.sqrt(np.square(entries.sum(axis=1, dtype=np.int32), dtype=np.float64).sum())
-        longest = max(math.sqrt(len(entries)) + summed / (k + root), summed / root)
+        sums, root = self._matrix.row_sums(), math.sqrt(k)
+        summed = math.sqrt(np.square(sums).sum())
+        longest = max(math.sqrt(len(sums)) + summed / (k + root), summed / root)
         feature_length = math.sqrt(self._features.weights.sum() * (1 + SIMPLEX.slack))
         self._shrink = self.eta_ / k / (self._matrix.scale * longest * feature_length)
         self.scale_ = _local_constant(resolve(self.divergence)) * k * self._shrink**2

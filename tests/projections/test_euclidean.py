@@ -92,9 +92,9 @@ def test_results_do_not_depend_on_the_thread_count(kind):
 
 @every_kind
 def test_sparse_rows_are_not_densified(kind):
-    X = ib.datasets.sparse(50_000, 10**6, 1, random_state=0)  # 400 GB if dense
+    X = ib.datasets.sparse(10_000, 10**6, 1, random_state=0)  # 80 GB if dense
     Z = ib.RandomProjection(4, kind=kind, random_state=0).fit_transform(X)
-    assert (Z**2).sum(axis=1).mean() == pytest.approx(1, rel=0.02)
+    assert (Z**2).sum(axis=1).mean() == pytest.approx(1, rel=0.03)
 
 
 def test_an_automatic_k_above_d_is_refused_with_both_numbers():

@@ -3,7 +3,6 @@ import tracemalloc
 
 import numpy as np
 import pytest
-import scipy.sparse
 from sklearn.base import clone
 
 import infobench as ib
@@ -50,7 +49,7 @@ def test_sparse_dense_and_float32_rows_agree_on_any_number_of_threads(divergence
 
 
 def test_memory_is_the_output_the_signs_and_small_blocks():
-    X = scipy.sparse.csr_array(ib.datasets.sparse(10_000, 20_000, 100, random_state=0))
+    X = ib.datasets.sparse(10_000, 20_000, 100, random_state=0)
     projection = ib.SimplexProjection(128, divergence="js", random_state=0)
     projection.fit_transform(X[:2])
     tracemalloc.start()
@@ -58,7 +57,7 @@ def test_memory_is_the_output_the_signs_and_small_blocks():
         Z = projection.fit_transform(X)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < Z.nbytes + 3 * 20_000 * 128 + 20e6
+    assert peak < Z.nbytes + 3 * 20_000 * 128 / 4 + 20e6
 
 
 @pytest.mark.parametrize(
