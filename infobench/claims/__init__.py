@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 TOPICS: dict[str, list[str]] = {
     "μ-similarity": [],
     # Random projections, the cap, and maps between simplices.
-    "Dimensionality reduction": [],
+    "Dimensionality reduction": ["johnson_lindenstrauss", "cap", "embeddings"],
     # Duality, bisectors, diagrams and the local form.
     "Bregman geometry": [],
     # Their geometry, and their relations to other divergences.

@@ -29,6 +29,11 @@ def sphere_band(eps: float) -> tuple[float, float]:
     return (1 - 2 * eps) / (1 - eps**2), (1 + eps) / (1 - eps)
 
 
+def remaining_eps(eps: float, bracket: tuple[float, float]) -> float:
+    """The widest 1 ± ε that, times any factor within `bracket`, stays within 1 ± eps."""
+    return min((1 + eps) / bracket[1] - 1, 1 - (1 - eps) / bracket[0])
+
+
 def dimension_for(vectors: int, eps: float, delta: float) -> int:
     """The smallest k at which `failure_bound` is at most `delta`."""
     if rate(eps) < 1e-300:

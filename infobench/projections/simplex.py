@@ -12,7 +12,7 @@ from infobench.divergences.inputs import Rows, is_sparse
 from infobench.kernels.random import Seed
 from infobench.kernels.threads import run_tasks, spans
 from infobench.projections.base import Projection
-from infobench.projections.bounds import min_dim
+from infobench.projections.bounds import min_dim, remaining_eps
 from infobench.projections.matrices import allocate_images, sparse_spans
 from infobench.projections.ternary import SIGN, TernaryMatrix
 from infobench.tiles.features import SMALLEST_TOL, Features, fewest_features
@@ -88,8 +88,7 @@ class SimplexProjection(Projection):
         return features, eta, (low / (1 + eta), high / (1 - eta))
 
     def _proven_dimension(self, n: int) -> int:
-        low, high = self._fixed_errors()[2]
-        return 1 + min_dim(n, min((1 + self.eps) / high - 1, 1 - (1 - self.eps) / low), self.delta)
+        return 1 + min_dim(n, remaining_eps(self.eps, self._fixed_errors()[2]), self.delta)
 
     def _draw(self, d: int, k: int, rng: np.random.Generator) -> None:
         self._features, self.eta_, self.bracket_ = self._fixed_errors()

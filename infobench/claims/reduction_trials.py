@@ -1,0 +1,102 @@
+"""What the trials of random projections share: their data, their k, their outcome and plot."""
+
+import math
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+import infobench as ib
+from infobench.divergences.domain import SIMPLEX
+from infobench.divergences.inputs import as_rows, is_sparse
+from infobench.harness import Curve, assume
+from infobench.projections import bounds
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from infobench.harness.plots import Panel
+
+Kind = Literal["gaussian", "sign", "achlioptas", "hadamard"]
+TwoOrMore = Annotated[int, Field(ge=2)]
+Fraction = Annotated[float, Field(gt=0, lt=1)]
+BelowHalf = Annotated[float, Field(gt=0, lt=0.5)]
+
+# A cell without a k takes the one that puts the bound on its failure rate here.
+DELTA = 0.1
+
+
+def points(data: str, n: int, d: int, rng: np.random.Generator) -> Any:
+    """Rows in float64, dense or sparse, not all equal."""
+    rows = as_rows(ib.datasets.load(data, n, d, rng), "data").astype(np.float64, copy=False)
+    differs = rows[[0] * (n - 1)] != rows[1:] if is_sparse(rows) else rows[0] != rows[1:]
+    assume(differs.sum(), "all rows are equal")
+    return rows
+
+
+def distributions(data: str, n: int, d: int, rng: np.random.Generator) -> np.ndarray:
+    """Dense rows on the simplex."""
+    rows = points(data, n, d, rng)
+    SIMPLEX.check(rows, "data")
+    return rows.toarray() if is_sparse(rows) else rows
+
+
+def dimension(k: int | None, rows: Any, vectors: int, eps: float) -> int:
+    """The cell's k, which must reduce the rows' dimension for the trial to count."""
+    k = bounds.dimension_for(vectors, eps, DELTA) if k is None else k
+    assume(k < rows.shape[1], "k ≥ d", dimension=k, columns=rows.shape[1])
+    return k
+
+
+def outcome(
+    low: float, high: float, band: tuple[float, float], rows: Any, k: int
+) -> dict[str, Any]:
+    """The measures of a trial whose ratios ran from `low` to `high`, against a claimed band."""
+    return {
+        "failed": not band[0] <= low <= high <= band[1],
+        "min_ratio": low,
+        "max_ratio": high,
+        "deviation": max(high - 1, 1 - low),
+        "dimension": k,
+        "columns": rows.shape[1],
+    }
+
+
+def proven_eps(vectors: int, k: int) -> float:
+    """The ε at which the bound on the failure rate is `DELTA`; infinite if no ε < 1 has that."""
+    rate = 2 * math.log(2 * vectors / DELTA) / k
+    # The root of the cubic g(ε) = rate in (0, 1), by Viète's substitution.
+    return 0.5 - math.sin(math.asin(1 - 12 * rate) / 3) if rate < 1 / 6 else math.inf
+
+
+def sphere_outcome(low: float, high: float, rows: Any, k: int, eps: float) -> dict[str, Any]:
+    """As `outcome`, against the sphere's band, with its bound and the band proven at this k."""
+    vectors = bounds.sphere_vector_count(rows.shape[0])
+    measures = outcome(low, high, bounds.sphere_band(eps), rows, k)
+    measures["bound"] = bounds.failure_bound(vectors, k, eps)
+    if (proven := proven_eps(vectors, k)) < 0.5:
+        measures["proven_deviation"] = bounds.sphere_band(proven)[1] - 1
+    return measures
+
+
+def deviation_against_k(ratio: str, by: str = "n", **options: Any) -> "Panel":
+    """The panel that all bounds on distortion share."""
+    curve = Curve(
+        "dimension",
+        "deviation",
+        by=by,
+        bounds={"proven_deviation": "proven for 90% of draws"},
+        xlabel="k",
+        ylabel=f"worst |{ratio} − 1|",
+        logx=True,
+        logy=True,
+        **options,
+    )
+
+    def draw(axes: Any, trials: "pd.DataFrame") -> None:
+        # Cells that sweep k make the curve. Others differ in their data, and would only bend it.
+        swept = trials[trials["k"].notna()] if "k" in trials else trials
+        swept = swept[swept["n"] > 2] if "n" in swept else swept
+        curve(axes, swept if len(swept) else trials)
+
+    return draw
