@@ -43,7 +43,7 @@ def embedding(
     searched = abs((gaps**2).sum(axis=1) / D(swapped, swapped[:, ::-1]) - 1).max()
     on_data, promised = max(ratios.max_ratio - 1, 1 - ratios.min_ratio), feature_map.bracket_[1] - 1
 
-    pairs = [(X[i], X[i + 1]) for i in range(min(n - 1, _PAIRS_INTEGRATED))]
+    pairs = [(X[i], X[i + 1]) for i in range(min(len(X) - 1, _PAIRS_INTEGRATED))]
     pairs += [(p, p[::-1]) for p in swapped[::100]]
     errors = [abs(integral(p, q, D.spectrum) / exact - 1) for p, q in pairs if (exact := D(p, q))]
     return {
@@ -208,8 +208,8 @@ CLAIMS = [
         statement=(
             "The lecture's open question, answered as by Abdullah et al.: embed, project to k−1 "
             "dimensions, place isometrically in {Σz = 0}, and output 1/k + t·z with every "
-            "coordinate in (1 ± η)/k. Then D/(C·k·t²‖z−z′‖²) lies in [1/(1+η), 1/(1−η)], with C = ¼ "
-            "for H², ⅛ for JS and ½ for Δ, so divergences survive within 1 ± ε up to one scale."
+            "coordinate in (1 ± η)/k. Then D/(C·k·t²‖z−z′‖²) lies in [1/(1+η), 1/(1−η)], with C = "
+            "¼ for H², ⅛ for JS and ½ for Δ, so divergences survive within 1 ± ε up to one scale."
         ),
         measure=simplex,
         rules=[

@@ -81,16 +81,19 @@ def sphere(
     k = dimension(k, roots, bounds.sphere_vector_count(n), eps)
     images = ib.SphereProjection(k, kind=kind, random_state=rng).fit_transform(roots)
     before, after = ib.pdist(roots, "euclidean"), ib.pdist(images, "euclidean")
-    before, after = before[before > 0], after[before > 0]
-    chords = after / before
-    measures = sphere_outcome(chords.min() ** 2, chords.max() ** 2, roots, k, eps)
-    angles = np.arcsin(after.clip(max=2) / 2) / np.arcsin(before / 2)
+    shortest = before.min(where=before > 0, initial=2)
+    measures = sphere_outcome(*_squared_ratio_range(before, after), roots, k, eps)
+    for chords in (before, after):  # into half angles; in place, since n may be large
+        np.arcsin(np.divide(chords, 2, out=chords).clip(max=1, out=chords), out=chords)
+    low, high = _squared_ratio_range(before, after)
     if kind == "hadamard":
         del measures["bound"]
-    return measures | {
-        "geodesic_deviation": max(angles.max() ** 2 - 1, 1 - angles.min() ** 2),
-        "shortest_chord": before.min(),
-    }
+    return measures | {"geodesic_deviation": max(high - 1, 1 - low), "shortest_chord": shortest}
+
+
+def _squared_ratio_range(before: np.ndarray, after: np.ndarray) -> tuple[float, float]:
+    ratios = np.divide(after, before, out=np.full_like(after, np.nan), where=before > 0)
+    return np.nanmin(ratios) ** 2, np.nanmax(ratios) ** 2
 
 
 def scaling(
@@ -158,6 +161,7 @@ def leaves_orthant(
 ) -> dict[str, Any]:
     X = distributions(data, n, d, rng)
     assume(k < X.shape[1], "k ≥ d")
+    assume(min(len(X), k) >= 10, "with n or k below 10, all signs may agree by chance")
     roots = np.sqrt(X)
     images = ib.SphereProjection(k, kind=kind, random_state=rng).fit_transform(roots)
     squaring = ib.distortion(images, images**2, "sqeuclidean", target="sqhellinger")
@@ -208,8 +212,8 @@ CLAIMS = [
     Claim(
         id="jl-sphere",
         statement=(
-            "Agarwal–Phillips–Venkatasubramanian. Project unit vectors, then normalise. For ε < ½, "
-            "all squared chord ratios lie in [(1−2ε)/(1−ε²), (1+ε)/(1−ε)], very close pairs "
+            "Agarwal–Phillips–Venkatasubramanian. Project unit vectors, then normalise. For ε < "
+            "½, all squared chord ratios lie in [(1−2ε)/(1−ε²), (1+ε)/(1−ε)], very close pairs "
             "included, except with probability 2N·exp(−k·g(ε)/2), where N = n + 3·n(n−1)/2."
         ),
         measure=sphere,

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from infobench.datasets import NAMES, load
 from infobench.harness.parameters import Checks
 
 
@@ -10,7 +11,13 @@ def _at_least_one(value: Any) -> None:
         raise ValueError("it must be a number, at least 1")
 
 
+def _data(value: Any) -> None:
+    if value not in NAMES:
+        load(value)  # a file that can be read, or else an error that lists the names
+
+
 CHECKS: Checks = {
+    "data": _data,
     "n": _at_least_one,
     "d": _at_least_one,
     "k": _at_least_one,

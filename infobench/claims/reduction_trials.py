@@ -35,10 +35,12 @@ def points(data: str, n: int, d: int, rng: np.random.Generator) -> Any:
 
 
 def distributions(data: str, n: int, d: int, rng: np.random.Generator) -> np.ndarray:
-    """Dense rows on the simplex."""
+    """Dense rows on the simplex. Repeats are dropped: their images may differ by rounding."""
     rows = points(data, n, d, rng)
     SIMPLEX.check(rows, "data")
-    return rows.toarray() if is_sparse(rows) else rows
+    rows = rows.toarray() if is_sparse(rows) else rows
+    distinct = {row.tobytes(): place for place, row in enumerate(rows)}
+    return rows[list(distinct.values())]
 
 
 def dimension(k: int | None, rows: Any, vectors: int, eps: float) -> int:

@@ -141,3 +141,12 @@ def test_cells_whose_assumptions_fail_are_no_evidence():
 def test_the_proven_eps_inverts_min_dim(eps):
     k = 2 * math.log(90 / 0.1) / (eps**2 / 2 - eps**3 / 3)
     assert reduction_trials.proven_eps(45, k) == pytest.approx(eps)
+
+
+def test_a_users_file_with_repeated_rows_is_data_too(tmp_path):
+    rows = ib.datasets.dirichlet(5, 400, random_state=0)
+    np.savetxt(tmp_path / "rows.csv", rows[[0, 1, 2, 3, 4, 0]], delimiter=",")
+    grid = {"n": 6, "eps": 1.5, "data": str(tmp_path / "rows.csv"), "pull": True}
+    assert check("jl-one-sided", grid=grid, trials=30).verdict == "holds"
+    with pytest.raises(ValueError, match="neither a file nor one of dirichlet"):
+        check("jl-one-sided", grid={"data": "dirichelt"})
