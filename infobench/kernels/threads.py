@@ -70,7 +70,7 @@ def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Res
     """
     helpers = min(thread_count(), len(tasks)) - 1 if len(tasks) > 1 else 0
     if helpers < 1:
-        return [_unless_abandoned(work, task) for task in tasks]
+        return [_run(work, task) for task in tasks]
 
     results: list[Any] = [None] * len(tasks)
     errors: dict[int, Exception] = {}
@@ -85,7 +85,7 @@ def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Res
                 if item is None:
                     return
                 try:
-                    results[item[0]] = work(item[1])
+                    results[item[0]] = _run(work, item[1])
                 except Exception as error:
                     errors[item[0]] = error
         finally:
@@ -112,11 +112,18 @@ def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Res
     return results
 
 
-def _unless_abandoned(work: Callable[[Task], Result], task: Task) -> Result:
+def _run(work: Callable[[Task], Result], task: Task) -> Result:
     abandoned = _abandoned.get()
     if abandoned is not None and abandoned.is_set():
         raise CancelledError
-    return work(task)
+    try:
+        return work(task)
+    except SystemError as error:
+        # This is how Numba reports a Ctrl-C that arrives while a kernel returns an array.
+        cause: BaseException = error
+        while cause.__cause__ is not None:
+            cause = cause.__cause__
+        raise cause if isinstance(cause, KeyboardInterrupt) else error from None
 
 
 @cache

@@ -106,3 +106,11 @@ def test_blas_is_held_to_one_thread_and_restored_under_concurrent_calls():
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(call, range(9))) == [[1, 1, 1]] * 9
     assert counts() == before
+
+
+def test_an_interrupt_that_numba_wraps_is_still_an_interrupt():
+    def work(_):
+        raise SystemError("returned a result with an exception set") from KeyboardInterrupt()
+
+    with pytest.raises(KeyboardInterrupt):
+        run_tasks(work, [0])
