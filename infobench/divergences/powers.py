@@ -100,20 +100,32 @@ def _beta(b: float) -> Divergence:
     if b in (0, 1):
         return replace(generalized_kl if b else itakura_saito, name=name)
     term = Pointwise(_power_term, (b, b, _reciprocal(b), _reciprocal(b - 1) / abs(b)))
-
-    def grad(x: np.ndarray) -> np.ndarray:
-        return np.expm1((b - 1) * np.log(x)) / (b - 1)
-
-    def grad_inverse(y: np.ndarray) -> np.ndarray:
-        return np.exp(np.log1p((b - 1) * y) / (b - 1))
-
-    # This generator, the divergence from 1, stays finite as b nears 0 or 1.
-    generator = SeparableGenerator.quiet(
-        lambda x: term(x, 1.0), grad, lambda x: abs(x) ** (b - 2), grad_inverse
-    )
     gradient_gap = Pointwise(_box_cox, (b - 1, b - 1))
-    return separable_bregman(
-        name, NON_NEGATIVE if b > 0 else POSITIVE, term, gradient_gap, generator
+    domain = NON_NEGATIVE if b > 0 else POSITIVE
+    return separable_bregman(name, domain, term, gradient_gap, _beta_generator(b, term))
+
+
+def _beta_generator(b: float, term: Pointwise) -> SeparableGenerator:
+    """xᵇ/(b(b−1)). Near b = 0 and 1 an affine part is taken off, so that it stays finite.
+
+    Elsewhere that part would swamp the powers of small entries.
+    """
+
+    def hess(x: np.ndarray) -> np.ndarray:
+        return abs(x) ** (b - 2)
+
+    if abs(b - 1) < 0.05:
+        return SeparableGenerator.quiet(
+            lambda x: term(x, 1.0),
+            lambda x: np.expm1((b - 1) * np.log(x)) / (b - 1),
+            hess,
+            lambda y: np.exp(np.log1p((b - 1) * y) / (b - 1)),
+        )
+    return SeparableGenerator.quiet(
+        lambda x: (np.expm1(b * np.log(x)) if abs(b) < 0.05 else x**b) / (b * (b - 1)),
+        lambda x: abs(x) ** (b - 1) / (b - 1),
+        hess,
+        lambda y: ((b - 1) * y) ** (1 / (b - 1)),
     )
 
 
