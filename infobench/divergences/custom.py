@@ -13,6 +13,7 @@ from infobench.divergences.domain import REALS, SIMPLEX, Domain
 from infobench.divergences.generators import Elementwise, SeparableGenerator
 from infobench.divergences.record import Divergence
 from infobench.divergences.sums import TermSum
+from infobench.kernels.bisection import bisect
 from infobench.kernels.lanes import Lanes, fma, where
 from infobench.kernels.pointwise import Pointwise
 from infobench.kernels.user_functions import UserFunction
@@ -268,18 +269,11 @@ def _derivative(grad: Elementwise, domain: Domain, x: np.ndarray) -> np.ndarray:
 
 
 def _inverse(grad: Elementwise, domain: Domain, y: np.ndarray) -> np.ndarray:
-    """Bisection over the floats' bit patterns, which ends in 64 steps at any scale."""
-
-    def ordered(bits: np.ndarray) -> np.ndarray:
-        return bits ^ ((bits >> 63) & np.iinfo(np.int64).max)
-
     inside = _PROBES[domain.contains(_PROBES)]
     anchor = inside[len(inside) // 2] if len(inside) else domain.low / 2 + domain.high / 2
-    low, high = (ordered(np.full(y.shape, x).view(np.int64)) for x in (domain.low, domain.high))
-    for _ in range(64):
-        middle = (low >> 1) + (high >> 1) + (low & high & 1)
-        x = np.asarray(ordered(middle)).view(np.float64)
-        below = np.where(domain.contains(x), grad(x) < y, x < anchor)
-        low, high = np.where(below, middle, low), np.where(below, high, middle)
-    before, after = (np.asarray(ordered(bits)).view(np.float64) for bits in (low, high))
+    before, after = bisect(
+        lambda x: np.where(domain.contains(x), grad(x) < y, x < anchor),
+        np.full(y.shape, domain.low),
+        np.full(y.shape, domain.high),
+    )
     return np.where(domain.contains(after), after, before)
