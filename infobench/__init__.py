@@ -18,7 +18,7 @@ from infobench.tiles.matrices import pairwise, pdist
 __version__ = "0.1.0"
 
 # Loaded on first use, because SciPy and scikit-learn take longer to import than the rest.
-_LAZY_MODULES: set[str] = {"datasets"}
+_LAZY_MODULES: set[str] = {"datasets", "geometry"}
 _LAZY_NAMES: dict[str, str] = {
     "CapProjection": "projections.cap",
     "FeatureMap": "projections.feature_map",

@@ -1,0 +1,162 @@
+"""Sites lifted onto the graph of the generator, and the lower hull of the lifted points."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from infobench.geometry.charts import Chart, values
+from infobench.kernels.blas import single_threaded_blas
+
+# By the dimension that the sites span. Random sites give a few million simplices at each limit.
+MOST_SITES = {1: 2_000_000, 2: 2_000_000, 3: 500_000, 4: 50_000, 5: 5_000, 6: 1_000, 7: 200, 8: 80}
+_EPSILON = 2.0**-52
+
+
+@dataclass(frozen=True, eq=False)
+class LowerHull:
+    """Site i is lifted to (offsets[i], heights[i]): its coordinates and its divergence, both
+    taken from `origin`. That differs from (u, φ(u)) by an affine map, and does not cancel.
+
+    Each of `simplices` has rank + 1 sites, and lies in a plane with the gradient in `slopes`.
+    Of equal sites only the first takes part.
+    """
+
+    chart: Chart
+    origin: np.ndarray
+    offsets: np.ndarray
+    heights: np.ndarray
+    simplices: np.ndarray
+    slopes: np.ndarray
+
+    @property
+    def rank(self) -> int:
+        return self.simplices.shape[1] - 1
+
+    @property
+    def is_full(self) -> bool:
+        """Whether the sites span the space."""
+        return self.rank == self.offsets.shape[1]
+
+    def points(self, slopes: np.ndarray) -> np.ndarray:
+        """Where the generator has these gradients; NaN if nowhere in the domain."""
+        opposite = self.chart.opposite
+        return opposite.points(opposite.coordinates(self.origin) + slopes)
+
+    def edges(self) -> tuple[np.ndarray, np.ndarray]:
+        """The pairs of sites that share a simplex, and for each simplex the numbers of its own."""
+        first, second = np.triu_indices(self.rank + 1, 1)
+        count = len(self.heights)
+        keys = self.simplices[:, first] * count + self.simplices[:, second]
+        keys, numbers = np.unique(keys, return_inverse=True)
+        return np.column_stack(np.divmod(keys, count)), numbers
+
+
+def lower_hull(chart: Chart, sites: np.ndarray) -> LowerHull:
+    """For sites whose coordinates in the chart are finite."""
+    if chart.on_simplex:
+        sites = sites / sites.sum(axis=1, keepdims=True)  # the domain allows sums near 1
+    origin = (sites / len(sites)).sum(axis=0).clip(sites.min(axis=0), sites.max(axis=0))
+    coordinates = chart.coordinates(sites)
+    offsets, heights = (
+        coordinates - chart.coordinates(origin),
+        values(chart.divergence, sites, origin),
+    )
+    if not np.isfinite(heights).all():
+        raise ValueError(f"{chart.divergence.name} overflows between these sites; rescale them")
+    distinct = first_copies(coordinates)
+    with single_threaded_blas():
+        basis = _whitening(offsets[distinct], _rounding(chart, sites))
+        simplices, slopes, beside = _lower_facets(offsets[distinct] @ basis, heights[distinct])
+        simplices, slopes = distinct[simplices], slopes @ basis.T
+        # Qhull's precision is relative to the whole set, so the smallest simplices are rechecked.
+        ends = simplices[:, 0], simplices[:, -1]
+        small = values(chart.divergence, *(sites[end] for end in ends)) < 1e-8 * heights.max()
+        around = distinct[beside(small)]
+        intruders = _intruders(chart, sites, basis, simplices[small], around)
+    # A strictly convex generator puts every site on the hull.
+    covered = np.bincount(simplices.ravel(), minlength=len(sites)) > 0
+    for site in np.append(distinct[~covered[distinct]], intruders)[:1]:
+        raise ValueError(
+            f"row {site} of sites cannot be told from its neighbours in float64, at the scale of "
+            "the whole set; merge sites that nearly coincide, or leave out the most extreme"
+        )
+    simplices.sort(axis=1)
+    order = np.lexsort(simplices.T[::-1])
+    return LowerHull(chart, origin, offsets, heights, simplices[order], slopes[order])
+
+
+def first_copies(rows: np.ndarray) -> np.ndarray:
+    """The numbers of the rows that equal no earlier one, in order."""
+    if not rows.shape[1]:
+        return np.zeros(1, np.intp)
+    order = np.lexsort(rows.T)
+    changes = (rows[order[1:]] != rows[order[:-1]]).any(axis=1)
+    return np.sort(order[np.append(True, changes)])
+
+
+def _rounding(chart: Chart, sites: np.ndarray) -> np.ndarray:
+    """How far rounding may have moved each of the chart's coordinates."""
+    ambient = chart.ambient(sites)
+    moved = abs(chart.ambient(sites * (1 - 2 * _EPSILON)) - ambient)
+    size = (_EPSILON * abs(ambient) + np.nan_to_num(moved)).max(axis=0)
+    return (size[:-1] + size[-1] if chart.on_simplex else size) + np.finfo(float).tiny
+
+
+def _whitening(offsets: np.ndarray, rounding: np.ndarray) -> np.ndarray:
+    """A map onto the span of the offsets, in which they spread alike in every direction."""
+    centred = (offsets - offsets[0]) / rounding
+    _, spreads, axes = np.linalg.svd(centred / np.sqrt(len(offsets)), full_matrices=False)
+    kept = spreads > 8 * np.sqrt(offsets.shape[1])
+    return axes[kept].T / spreads[kept] / rounding[:, None]
+
+
+def _intruders(
+    chart: Chart, sites: np.ndarray, basis: np.ndarray, simplices: np.ndarray, around: np.ndarray
+) -> np.ndarray:
+    """Those of the sites `around` each simplex that lie inside its ball, lifted from a corner."""
+    if not simplices.size * basis.size:
+        return np.empty(0, np.intp)
+    rank, others = basis.shape[1], np.hstack([simplices[:, 1:], around])
+    P, Q = sites[others.ravel()], sites[np.repeat(simplices[:, 0], others.shape[1])]
+    heights = values(chart.divergence, P, Q).reshape(*others.shape, 1)
+    sides = ((chart.coordinates(P) - chart.coordinates(Q)) @ basis).reshape(*others.shape, rank)
+    slopes = np.linalg.solve(sides[:, :rank], heights[:, :rank])
+    depth = sides @ slopes - heights
+    return others[(depth > 1e-6 * (abs(sides) @ abs(slopes))).squeeze(2)]
+
+
+def _lower_facets(points: np.ndarray, heights: np.ndarray) -> tuple[np.ndarray, np.ndarray, Any]:
+    """The simplices, their slopes, and a function that lists the corners of their neighbours."""
+    from scipy.spatial import ConvexHull, QhullError
+
+    count, rank = points.shape
+    if rank == 0:
+        return np.zeros((1, 1), np.intp), np.zeros((1, 0)), lambda _: np.empty(0, np.intp)
+    if count > MOST_SITES.get(rank, rank + 2):
+        raise ValueError(
+            f"a hull in {rank} dimensions takes at most {MOST_SITES.get(rank, rank + 2):,} sites, "
+            f"because its size grows steeply; got {count:,}"
+        )
+    scale = max(heights.max(), np.finfo(float).tiny)
+    # The apex keeps the hull solid when all sites lie on one sphere.
+    apex = np.append(points.mean(axis=0), 2.0)
+    try:
+        hull = ConvexHull(
+            np.vstack([np.column_stack([points, heights / scale]), apex]), False, "Q12"
+        )
+    except QhullError as error:
+        reason = str(error).splitlines()[0]
+        raise ValueError(f"the sites are too nearly degenerate for float64: {reason}") from None
+    lower = (hull.equations[:, rank] < 0) & (hull.simplices < count).all(axis=1)
+    simplices, equations = hull.simplices[lower], hull.equations[lower]
+    # Sites in a line on the rim give upright facets, which cover nothing.
+    sides = points[simplices[:, 1:]] - points[simplices[:, :1]]
+    solid = abs(np.linalg.det(sides / np.linalg.norm(sides, axis=2, keepdims=True))) > 1e-12
+    simplices, equations = simplices[solid], equations[solid]
+
+    def beside(chosen: np.ndarray) -> np.ndarray:
+        corners = hull.simplices[hull.neighbors[lower][solid][chosen]].reshape(-1, (rank + 1) ** 2)
+        return corners % count  # any site will do in place of the apex
+
+    return simplices, -scale * equations[:, :rank] / equations[:, rank, None], beside
