@@ -1,5 +1,7 @@
 """Projections and scaling beside scikit-learn's, fit included."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import pdist, squareform
@@ -50,6 +52,20 @@ def test_simplex_projection(side_by_side):
 
     name = "scikit-learn, Gaussian"
     side_by_side(lambda: ours.fit_transform(X), lambda: peer.fit_transform(X), name, None, check, 2)
+
+
+def test_simplex_projection_memory(benchmark, report):
+    def peak():
+        tracemalloc.start()
+        X = ib.datasets.sparse(100_000, 100_000, 100, random_state=0)
+        Z = ib.SimplexProjection(512, divergence="js", random_state=0).fit_transform(X)
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert most > Z.nbytes
+        return most
+
+    most = benchmark.pedantic(peak, rounds=1)
+    report(f"{most / 1e6:.0f} MB with the input and the output (at most 2,000 MB)", peak_bytes=most)
 
 
 @pytest.mark.parametrize("start", ["classical", "random"])
