@@ -26,7 +26,10 @@ _LAZY_NAMES: dict[str, str] = {
     "RandomProjection": "projections.euclidean",
     "SimplexProjection": "projections.simplex",
     "SphereProjection": "projections.euclidean",
+    "load_sweep": "claims.sweeps",
     "min_dim": "projections.bounds",
+    "plot_sweep": "claims.sweeps",
+    "sweep": "claims.sweeps",
 }
 
 __all__ = [

@@ -1,8 +1,10 @@
 """What the parameters that claims share must be, checked before any trial runs."""
 
+from pathlib import Path
 from typing import Any
 
-from infobench.datasets import NAMES, load
+import infobench as ib
+from infobench.harness.errors import unknown
 from infobench.harness.parameters import Checks
 
 
@@ -11,12 +13,23 @@ def _at_least_one(value: Any) -> None:
         raise ValueError("it must be a number, at least 1")
 
 
+def _kind(value: Any) -> None:
+    from infobench.projections.euclidean import KINDS
+
+    if value not in KINDS:
+        raise ValueError(unknown("kind", value, KINDS))
+
+
 def _data(value: Any) -> None:
-    if value not in NAMES:
-        load(value)  # a file that can be read, or else an error that lists the names
+    if Path(value).is_absolute() and Path(value).is_file():
+        ib.datasets.load(value)
+    elif value not in ib.datasets.NAMES:
+        raise ValueError(f"it is no file, and an {unknown('data set', value, ib.datasets.NAMES)}")
 
 
 CHECKS: Checks = {
+    "divergence": ib.divergence,
+    "kind": _kind,
     "data": _data,
     "n": _at_least_one,
     "d": _at_least_one,

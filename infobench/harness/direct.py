@@ -1,12 +1,13 @@
 """A claim run in this process, with no store: for tests and negative controls."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from infobench.harness.cells import Cells, arguments
 from infobench.harness.claim import Claim
 from infobench.harness.definition import Definition
-from infobench.harness.outcome import Outcome, judge_claim
+from infobench.harness.outcome import Outcome, judge
 from infobench.harness.parameters import Checks
 from infobench.harness.table import build_table
 from infobench.harness.trial import run_trial
@@ -23,4 +24,6 @@ def run_directly(claim: Claim, definition: Definition, checks: Checks, **fixed: 
         for trial in range(cell.trials):
             result = run_trial(measure, given, cell.entropy, trial, allow_nan=False)
             rows.append((position, trial, result.status, result.message, result.values))
-    return judge_claim(build_table([cell.parameters for cell in cells], rows, len(rows)), claim)
+    table = build_table([cell.parameters for cell in cells], rows, len(rows))
+    figures = claim.figures(table.measured) if claim.figures and len(table.measured) else {}
+    return replace(judge(table, claim.rules), figures=figures)

@@ -1,7 +1,9 @@
 """The errors that end a sweep, and the wording of a mistyped name."""
 
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class SweepError(ValueError):
@@ -20,3 +22,15 @@ def unknown(what: str, name: object, known: Iterable[object]) -> str:
     for nearest in get_close_matches(str(name).lower(), by_lowercase, n=1, cutoff=0):
         message += f"; the nearest is {by_lowercase[nearest]!r}"
     return message + (f" (of {', '.join(choices)})" if 1 < len(choices) <= 12 else "")
+
+
+def explain(error: BaseException) -> str:
+    """An error on one line, with the last few places that it passed through."""
+    frames = [
+        f"{Path(frame.filename).name}:{frame.lineno}"
+        for frame in traceback.extract_tb(error.__traceback__)
+        if Path(frame.filename).parent != Path(__file__).parent and "<frozen" not in frame.filename
+    ]
+    places = f" (at {' > '.join(frames[-3:])})" if frames else ""
+    text = f"{type(error).__name__}: {' '.join(str(error).split())[:1000]}{places}"
+    return text.encode(errors="backslashreplace").decode()

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from infobench.harness.claim import Claim
 from infobench.harness.rules import HOLDS, INCONCLUSIVE, NO_EVIDENCE, REFUTED, Rule
 from infobench.harness.table import Table
 from infobench.harness.trial import FAILED, OK, describe
@@ -37,7 +36,7 @@ class Outcome:
     findings: Sequence[Finding]
     table: Table = field(repr=False)
     checks: pd.DataFrame = field(repr=False)
-    figures: Mapping[str, Any] = field(default_factory=dict)
+    figures: Mapping[str, Any] = field(default_factory=dict)  # a claim's further figures
 
     @property
     def trials(self) -> pd.DataFrame:
@@ -73,14 +72,7 @@ class Outcome:
         }
 
 
-def judge_claim(table: Table, claim: Claim) -> Outcome:
-    """The claim's verdict on these trials, with its further figures."""
-    measured = claim.figures is not None and (table.frame["status"] == OK).any()
-    figures = claim.figures(table.measured) if claim.figures and measured else {}
-    return judge(table, claim.rules, figures)
-
-
-def judge(table: Table, rules: Sequence[Rule], figures: Mapping[str, Any] | None = None) -> Outcome:
+def judge(table: Table, rules: Sequence[Rule]) -> Outcome:
     """Refuted if any cell is; holds if each rule holds in some cell and every trial ran."""
     if not rules:
         return Outcome("", [], table, pd.DataFrame(columns=CHECK_COLUMNS))
@@ -92,7 +84,7 @@ def judge(table: Table, rules: Sequence[Rule], figures: Mapping[str, Any] | None
         REFUTED if REFUTED in verdicts else HOLDS if whole and verdicts == {HOLDS} else INCONCLUSIVE
     )
     checks = pd.concat([cells[CHECK_COLUMNS] for cells in judged]).sort_index(kind="stable")
-    return Outcome(verdict, findings, table, checks, figures or {})
+    return Outcome(verdict, findings, table, checks)
 
 
 def _judge_cells(table: Table, rule: Rule) -> pd.DataFrame:

@@ -22,6 +22,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 _DASHES = ("--", ":", "-.")
 _MOST_MARKERS = 40
+_MOST_POSITIONS = 200  # beyond which neighbouring values of x are pooled
 
 _SPREADS = {
     "range": "median and range",
@@ -134,6 +135,10 @@ class Curve(_Panel):
     def __call__(self, axes: Axes, trials: pd.DataFrame) -> None:
         trials = self._select(trials)
         named = trials[self.x].dtype.kind not in "iuf"
+        if not named and trials[self.x].nunique() > _MOST_POSITIONS:
+            rank = trials[self.x].rank(method="dense", pct=True)
+            pooled = trials[self.x].groupby(np.ceil(rank * _MOST_POSITIONS)).transform("median")
+            trials = trials.assign(**{self.x: pooled})
         positions = {name: i for i, name in enumerate(trials[self.x].unique())} if named else {}
 
         def place(x: pd.Series) -> pd.Series:
@@ -155,7 +160,8 @@ class Curve(_Panel):
             labels = [_tick(name) for name in positions]
             slanted = sum(map(len, labels)) > 40
             turn: dict[str, Any] = {"rotation": 30, "ha": "right"} if slanted else {}
-            axes.set_xticks(range(len(labels)), labels, **turn)
+            step = -(-len(labels) // 20)
+            axes.set_xticks(range(0, len(labels), step), labels[::step], **turn)
             axes.set_xlim(-0.5, len(labels) - 0.5)
         self._finish(axes, _SPREADS[self.spread])
 

@@ -17,7 +17,7 @@ from infobench.harness.trial import FAILED, OK
 # A cell's position, the trial's number, its status, its message and its values.
 Row = tuple[int, int, str, str, dict[str, Any]]
 
-_CHUNK_ROWS = 10_000
+_CHUNK_ROWS = 5000
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,9 @@ class Table:
 
 def build_table(cells: Iterable[dict[str, Any]], rows: Iterable[Row], planned: int) -> Table:
     """Collect rows in chunks, so that only a few are ever held as Python objects."""
-    settings = _stack([pd.DataFrame(chunk) for chunk in _chunks(cells)])
+    settings = _stack([pd.DataFrame(chunk) for chunk in chunks(cells)])
     heads, values = [], []
-    for chunk in _chunks(rows):
+    for chunk in chunks(rows):
         cell, trial, status, message, measured = zip(*chunk, strict=True)
         # One shared string for each status, not one for each row.
         names = {name: name for name in status}
@@ -69,7 +69,7 @@ def build_table(cells: Iterable[dict[str, Any]], rows: Iterable[Row], planned: i
     return Table(frame, position, settings, measures, planned - len(frame))
 
 
-def _chunks(items: Iterable[Any]) -> Iterator[list[Any]]:
+def chunks(items: Iterable[Any]) -> Iterator[list[Any]]:
     iterator = iter(items)
     while chunk := list(islice(iterator, _CHUNK_ROWS)):
         yield chunk

@@ -17,6 +17,7 @@ class Result(NamedTuple):
     message: str
     values: dict[str, Any]
     seconds: float = 0.0
+    lost_process: bool = False
 
 
 class AssumptionFails(Exception):

@@ -1,0 +1,6 @@
+"""`python -m infobench`."""
+
+from infobench.cli import app
+
+if __name__ == "__main__":
+    app(prog_name="infobench")

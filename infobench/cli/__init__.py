@@ -1,0 +1,19 @@
+"""The `infobench` command: arguments and terminal output, nothing else.
+
+Commands import what they need when they run, so that `--help` is prompt.
+"""
+
+import typer
+
+from infobench.cli import sweeps
+
+app = typer.Typer(
+    help="Information distances, and tests of their theory.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(sweeps.reproduce)
+app.command()(sweeps.sweep)
+app.command()(sweeps.plot)

@@ -1,0 +1,149 @@
+"""The commands `reproduce`, `sweep` and `plot`."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+from typer import Argument, Option, echo
+
+from infobench.harness.errors import SweepError, SweepStopped
+from infobench.kernels.threads import thread_count
+
+if TYPE_CHECKING:
+    from infobench.harness.estimate import Estimate
+    from infobench.harness.exports import Summary
+
+Profile = Annotated[str, Option(metavar="quick|full", help="Which of the grids to run.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
+
+_CARRY_ON = "Finished trials are stored, and the same command carries on."
+_MOST_DEFAULT_JOBS = 4  # each holds its own data, and compiles its own kernels the first time
+
+
+def reproduce(
+    profile: Profile = "quick",
+    only: Annotated[
+        list[str] | None, Option(metavar="ID", help="Run this claim only; may be repeated.")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Default: results, results/full, or results/only with --only."),
+    ] = None,
+    jobs: Annotated[
+        int | None, Option(metavar="N", help="Local processes. Default: one a core, up to 4.")
+    ] = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Test the lecture's claims, and write their verdicts, tables, plots and report."""
+    with _exit_statuses():
+        from infobench.claims import running
+
+        # Neither a part nor another profile replaces the whole quick profile's report.
+        folder = out or Path("results", "only" if only else "" if profile == "quick" else profile)
+        if jobs is None and scheduler is None:
+            jobs = min(thread_count(), _MOST_DEFAULT_JOBS)
+        execution = running.Execution(jobs, scheduler)
+        summaries = running.reproduce(profile, only or [], folder, execution)
+    width = max(len(summary.name) for summary in summaries)
+    for summary in summaries:
+        remarks = _troubles(summary)
+        if summary.verdict != summary.expected:
+            remarks.insert(0, f"UNEXPECTED: it should be '{summary.expected}'")
+        line = f"{summary.name:{width}}  {summary.verdict:12} {summary.seconds:6.1f} s"
+        echo(f"{line}  {'; '.join(remarks)}".rstrip())
+    good = sum(summary.complete and summary.verdict == summary.expected for summary in summaries)
+    echo(f"{good} of {len(summaries)} as expected. Report: {folder / 'report.html'}")
+    raise typer.Exit(int(good < len(summaries)))
+
+
+def sweep(
+    file: Annotated[Path, Argument(metavar="FILE.toml", help="The sweep file.")],
+    out: Annotated[Path | None, Option(metavar="DIR", help="Default: sweeps/FILE.")] = None,
+    jobs: Annotated[int | None, Option(metavar="N", help="Local processes. Default: 1.")] = None,
+    scheduler: Scheduler = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Count the cells, time a few trials, and store nothing.")
+    ] = False,
+    fail_fast: Annotated[bool, Option("--fail-fast", help="Stop at the first failure.")] = False,
+    profile: Profile = "quick",
+) -> None:
+    """Run a parameter sweep, or carry on with one. Only the trials that are not stored run."""
+    with _exit_statuses():
+        from infobench.claims import running
+        from infobench.harness.definition import define, read_settings
+
+        folder = out or running.default_folder(file.stem)
+        execution = running.Execution(jobs, scheduler, fail_fast)
+        plan = running.plan_sweep(define(read_settings(file), file.parent, profile))
+        if dry_run:
+            _show_estimate(running.estimate_sweep(plan, folder, jobs or 1), jobs or 1)
+            return
+        command = ["infobench", "sweep", str(file), "--out", str(folder)]
+        command += ["--profile", profile] if profile != "quick" else []
+        _, summary = running.run_sweep(plan, folder, execution, shlex.join(command))
+    counts = f"{_count(summary.cells, 'cell')}, {_count(summary.trials, 'trial')}"
+    echo("; ".join([counts, *_troubles(summary)]))
+    if summary.verdict:
+        echo(f"Verdict: {summary.verdict}")
+    if summary.counterexample:
+        echo(f"Counterexample: {summary.counterexample}")
+    echo(f"Results: {folder / 'results.csv'}\nReport: {folder / 'report.html'}")
+    raise typer.Exit(int(summary.contradicted or not summary.complete))
+
+
+def plot(
+    folder: Annotated[Path, Argument(metavar="DIR", help="Where sweep or reproduce wrote.")],
+    format: Annotated[str, Option(metavar="png|svg|pdf", help="The files' format.")] = "png",
+) -> None:
+    """Redraw a sweep's plots from its store. Nothing is recomputed."""
+    with _exit_statuses():
+        from infobench.claims.sweeps import plot_sweep
+
+        for path in plot_sweep(folder, format):
+            echo(path)
+
+
+@contextmanager
+def _exit_statuses() -> Iterator[None]:
+    try:
+        yield
+    except SweepError as error:
+        _leave(f"error: {error}", 2)
+    except (SweepStopped, OSError) as error:
+        _leave(f"stopped: {error}\n{_CARRY_ON}", 1)
+    except KeyboardInterrupt:
+        _leave(f"Interrupted. {_CARRY_ON}", 130)
+
+
+def _leave(message: str, status: int) -> NoReturn:
+    echo(message, err=True)
+    raise typer.Exit(status)
+
+
+def _troubles(summary: "Summary") -> list[str]:
+    counts = {"failed": summary.failed, "not run": summary.missing}
+    return [f"{_count(n, 'trial')} {what}" for what, n in counts.items() if n] + summary.problems
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def _show_estimate(found: "Estimate", jobs: int) -> None:
+    echo(f"{_count(found.cells, 'cell')}, {_count(found.trials, 'trial')}, {found.stored} stored")
+    if not found.probed:
+        echo("Nothing is left to run.")
+        return
+    about = "at least" if found.cut_short else "about"
+    units = ((86400, "days"), (3600, "hours"), (60, "minutes"), (1, "seconds"))
+    size, unit = next((u for u in units if found.seconds >= 2 * u[0]), units[-1])
+    basis = f"on {_count(jobs, 'job')}, from timing {_count(found.probed, 'cell')}"
+    echo(f"Estimated time: {about} {found.seconds / size:.1f} {unit} {basis}")
+    echo(f"Estimated memory: {about} {found.bytes_a_job / 1e6:.0f} MB a job")
+    for error in found.errors:
+        echo(f"failed: {error}", err=True)
+    if found.errors:
+        raise typer.Exit(1)

@@ -1,0 +1,153 @@
+"""The tables and plots of one sweep, made from the store with nothing recomputed."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from infobench.harness.claim import Claim
+from infobench.harness.default_plots import default_plots
+from infobench.harness.errors import explain
+from infobench.harness.figures import save_figure
+from infobench.harness.outcome import Finding, Outcome, judge
+from infobench.harness.rules import HOLDS, INCONCLUSIVE, FailureRate, Rule
+from infobench.harness.table import Table, write_csv
+
+DIGITS = 6  # of summaries; results.csv keeps every digit
+MOST_CELLS_SHOWN = 100
+
+
+@dataclass
+class Summary:
+    """What a report and the terminal say of one sweep. It holds no trials."""
+
+    name: str
+    claim: Claim | None
+    seed: int
+    verdict: str
+    findings: Sequence[Finding]
+    headline: Finding | None
+    counterexample: str
+    cells: int
+    cell_verdicts: Mapping[str, int]
+    trials: int
+    failed: int
+    missing: int
+    seconds: float
+    figures: Mapping[str, Any] = field(default_factory=dict)
+    plots: dict[str, Path] = field(default_factory=dict)
+    first_cells: pd.DataFrame | None = None
+    problems: list[str] = field(default_factory=list)
+
+    @property
+    def expected(self) -> str:
+        return self.claim.expected if self.claim else HOLDS
+
+    @property
+    def complete(self) -> bool:
+        return not (self.failed or self.missing or self.problems)
+
+    @property
+    def contradicted(self) -> bool:
+        return self.verdict not in ("", INCONCLUSIVE, self.expected)
+
+
+def rules_for(table: Table, claim: Claim | None) -> Sequence[Rule]:
+    if claim:
+        return claim.rules
+    return [FailureRate()] if {"failed", "bound"} <= set(table.measures) else []
+
+
+def export_claim(
+    table: Table, settings: Mapping[str, Any], seconds: float, claim: Claim, folder: Path
+) -> Summary:
+    """Write `ID.csv` and `ID.png`."""
+    outcome = judge(table, claim.rules)
+    write_csv(cell_table(outcome), folder / f"{claim.id}.csv", DIGITS)
+    summary = _summarise(outcome, settings, seconds, claim)
+    _add_claim_figures(summary, table, claim, folder)
+    return summary
+
+
+def export_sweep(
+    table: Table, settings: Mapping[str, Any], seconds: float, claim: Claim | None, folder: Path
+) -> Summary:
+    """Write `results.csv`, `cells.csv` and `plots/`."""
+    write_csv(table.frame, folder / "results.csv")
+    outcome = judge(table, rules_for(table, claim))
+    cells = cell_table(outcome)
+    write_csv(cells, folder / "cells.csv", DIGITS)
+    summary = _summarise(outcome, settings, seconds, claim)
+    summary.first_cells = cells.head(MOST_CELLS_SHOWN)
+    (folder / "plots").mkdir(exist_ok=True)
+    if claim:
+        _add_claim_figures(summary, table, claim, folder / "plots")
+    summary.plots |= draw_measures(table, claim, folder / "plots", "png")
+    return summary
+
+
+def draw_claim(table: Table, claim: Claim, folder: Path, kind: str) -> dict[str, Path]:
+    if not claim.plots or table.measured.empty:
+        return {}
+    save_figure(claim.plots, table.measured, path := folder / f"{claim.id}.{kind}")
+    return {claim.id: path}
+
+
+def draw_measures(table: Table, claim: Claim | None, folder: Path, kind: str) -> dict[str, Path]:
+    paths = {}
+    taken = {claim.id} if claim else set()
+    for measure, panels in default_plots(table, rules_for(table, claim)).items():
+        stem = re.sub(r"[^\w-]+", "_", measure)[:60] or "_"
+        while stem.lower() in taken:
+            stem += "_"
+        taken.add(stem.lower())
+        paths[measure] = folder / f"{stem}.{kind}"
+        save_figure(panels, table.measured, paths[measure])
+    return paths
+
+
+def cell_table(outcome: Outcome) -> pd.DataFrame:
+    """A row for each cell and rule: the parameters, the verdict and each measure's mean."""
+    table = outcome.table
+    if outcome.verdict:
+        judged = outcome.checks.dropna(axis=1, how="all")
+    else:
+        judged = table.frame.groupby(table.cell).size().to_frame("trials")
+    cells = table.cells.join(judged, lsuffix="_parameter")
+    return cells.join(table.means(), lsuffix="_parameter")
+
+
+def _summarise(
+    outcome: Outcome, settings: Mapping[str, Any], seconds: float, claim: Claim | None
+) -> Summary:
+    table = outcome.table
+    return Summary(
+        name=settings["experiment"],
+        claim=claim,
+        seed=settings["seed"],
+        verdict=outcome.verdict,
+        findings=outcome.findings,
+        headline=outcome.headline if outcome.verdict else None,
+        counterexample=outcome.counterexample,
+        cells=len(table.cells),
+        cell_verdicts=outcome.count_cells() if outcome.verdict else {},
+        trials=len(table.frame),
+        failed=table.failures,
+        missing=table.missing,
+        seconds=seconds,
+    )
+
+
+def _add_claim_figures(summary: Summary, table: Table, claim: Claim, folder: Path) -> None:
+    # A claim's own drawing may not suit the grid at hand. That is an error, but the rest is kept.
+    try:
+        summary.plots |= draw_claim(table, claim, folder, "png")
+        if claim.figures and not table.measured.empty:
+            summary.figures = claim.figures(table.measured)
+    except OSError:
+        raise
+    except Exception as error:
+        summary.problems.append(f"its plot or figures could not be made: {explain(error)}")

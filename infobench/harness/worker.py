@@ -1,0 +1,106 @@
+"""The process that runs trials, so that a crash or a hang costs one trial and nothing else.
+
+It reads batches from its standard input, and answers each with `READY` (or the reason why it
+cannot run), a result for every trial as it ends, and None.
+"""
+
+import faulthandler
+import os
+import pickle
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from queue import SimpleQueue
+from time import perf_counter
+from typing import IO, Any, NamedTuple
+
+from infobench.harness.cells import DataFile, arguments
+from infobench.harness.errors import explain
+from infobench.harness.experiment import Code
+from infobench.harness.sources import package_digest
+from infobench.harness.trial import FAILED, Result, run_trial
+
+READY = "ready"
+# After this long a worker hands back the rest of its batch, for idle workers to share.
+SLICE_SECONDS = 1.0
+
+
+class Task(NamedTuple):
+    cell: int
+    trial: int
+    parameters: dict[str, Any]
+    entropy: bytes
+
+
+@dataclass(frozen=True)
+class Job:
+    """What all the trials of a sweep have in common."""
+
+    code: Code
+    files: dict[str, DataFile]
+    time_limit: float | None
+
+
+def serve() -> None:
+    # The pipes move aside, so that the experiment may print, and read nothing.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nowhere, 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    if hasattr(os, "register_at_fork"):  # or the experiment's children would hide its crash
+        os.register_at_fork(after_in_child=lambda: os.dup2(nowhere, replies.fileno()))
+    inbox: SimpleQueue[tuple[Job | None, list[Task]]] = SimpleQueue()
+    threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
+
+    def reply(message: Any) -> None:
+        try:
+            replies.write(pickle.dumps(message))
+            replies.flush()
+        except OSError:
+            os._exit(0)
+
+    package = package_digest()
+    while True:
+        new_job, tasks = inbox.get()
+        if new_job is not None:
+            job = new_job
+            try:
+                if job.code.package != package:
+                    raise ImportError("its copy of infobench is not the one that began the sweep")
+                function = job.code.load()
+            except BaseException as error:
+                reply(explain(error))
+                os._exit(1)
+        reply(READY)
+        deadline = perf_counter() + SLICE_SECONDS
+        for task in tasks:
+            reply(tuple(_attempt(function, job, task, nowhere)))
+            if perf_counter() > deadline:
+                break
+        reply(None)
+
+
+def _listen(requests: IO[bytes], inbox: SimpleQueue[Any]) -> None:
+    with suppress(Exception):
+        while True:
+            inbox.put(pickle.load(requests))
+    os._exit(0)  # the sweep has gone, even if it was killed
+
+
+def _attempt(function: Callable[..., Any], job: Job, task: Task, nowhere: int) -> Result:
+    start = perf_counter()
+    if job.time_limit:  # this watchdog needs no GIL, so it also ends compiled code
+        faulthandler.dump_traceback_later(job.time_limit, exit=True, file=nowhere)
+    try:
+        given = arguments(task.parameters, job.files)
+        result = run_trial(
+            function, given, task.entropy, task.trial, allow_nan=not job.code.is_claim
+        )
+    except BaseException as error:
+        result = Result(FAILED, explain(error), {})
+    if job.time_limit:
+        faulthandler.cancel_dump_traceback_later()
+    return Result(*result[:3], perf_counter() - start)
