@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 # The report's headings, and the modules under each. A module lists its claims in `CLAIMS`.
 TOPICS: dict[str, list[str]] = {
-    "μ-similarity": [],
+    "μ-similarity": ["mu"],
     # Random projections, the cap, and maps between simplices.
     "Dimensionality reduction": ["johnson_lindenstrauss", "cap", "embeddings"],
     # Duality, bisectors, diagrams and the local form.

@@ -20,10 +20,12 @@ from infobench.geometry.legendre import (
     hessian,
     local_mahalanobis,
 )
+from infobench.geometry.region import Region, region
 
 __all__ = [
     "Bisector",
     "Delaunay",
+    "Region",
     "Voronoi",
     "bisector",
     "conjugate",
@@ -41,6 +43,7 @@ __all__ = [
     "hessian",
     "local_mahalanobis",
     "project_onto_ball",
+    "region",
     "simplex_to_plane",
     "voronoi",
 ]

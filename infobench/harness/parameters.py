@@ -55,7 +55,7 @@ class Parameters:
 
     def check_meaning(self, name: str, value: Any) -> None:
         try:
-            if name in self._checks:
+            if name in self._checks and value != self.defaults.get(name):
                 self._checks[name](value)
         except (ValueError, TypeError, OSError) as error:
             raise SweepError(f"{name} = {value!r}: {error}") from None
