@@ -15,7 +15,7 @@ CATALOGUE = [*NAMED, *FAMILY_MEMBERS, *REVERSED]
 
 
 def rows_in(domain, rng, n, d, kind="plain", dtype=np.float64):
-    """Rows of the domain: plain, close, clusters, zeros, mostly_zero, extreme or repeated."""
+    """Rows of the domain: plain, close, clusters, repeated, extreme, or with zeros."""
     smallest = float(np.finfo(dtype).smallest_subnormal)
     rows = rng.gamma(0.7, size=(n, d)) + 1e-6
     if kind in ("close", "clusters"):
@@ -25,8 +25,9 @@ def rows_in(domain, rng, n, d, kind="plain", dtype=np.float64):
     if kind == "extreme":
         rows = smallest ** rng.uniform(0, 1, (n, d)) ** rng.choice([0.02, 1, 8], (n, d))
         rows[np.arange(n), rng.integers(min(d, 2), size=n)] = 1
-    if kind in ("zeros", "mostly_zero", "extreme"):
-        dropped = rng.random((n, d)) < {"zeros": 0.2, "mostly_zero": 0.9, "extreme": 0.05}[kind]
+    share = {"zeros": 0.2, "half_zero": 0.5, "mostly_zero": 0.9, "extreme": 0.05}.get(kind)
+    if share:
+        dropped = rng.random((n, d)) < share
         dropped[np.arange(n), rows.argmax(axis=1)] = False
         rows[dropped] = 0
     if kind == "repeated":

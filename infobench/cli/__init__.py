@@ -5,7 +5,7 @@ Commands import what they need when they run, so that `--help` is prompt.
 
 import typer
 
-from infobench.cli import sweeps
+from infobench.cli import bench, sweeps
 
 app = typer.Typer(
     help="Information distances, and tests of their theory.",
@@ -17,3 +17,4 @@ app = typer.Typer(
 app.command()(sweeps.reproduce)
 app.command()(sweeps.sweep)
 app.command()(sweeps.plot)
+app.command()(bench.bench)

@@ -14,16 +14,11 @@ _lines = []
 
 
 def seconds_per_call(function):
-    """The median over a short burst of calls."""
+    # Imported here, since comparisons load this file with packages that lack the module.
+    from infobench.bench import turns
+
     time.sleep(PAUSE_SECONDS)
-    times, repeats, end = [], 1, time.perf_counter() + BURST_SECONDS
-    while not times or time.perf_counter() < end:
-        start = time.perf_counter()
-        for _ in range(repeats):
-            function()
-        times.append((time.perf_counter() - start) / repeats)
-        repeats = max(int(1e-3 / times[-1]), 1)
-    return statistics.median(times)
+    return turns.seconds_per_call(function, BURST_SECONDS)
 
 
 @pytest.fixture
@@ -42,10 +37,10 @@ def side_by_side(benchmark, report):
     """`side_by_side(ours, peer, peer_name, floor, check)` times two calls in alternation.
 
     `check(our_result, peer_result)` runs first, which also warms both up. The ratio is the
-    median over rounds of the peer's time to ours.
+    median over rounds of the peer's time to ours. `errors` are both sides' worst relative ones.
     """
 
-    def compare(ours, peer, peer_name, floor, check, rounds=ROUNDS):
+    def compare(ours, peer, peer_name, floor, check, rounds=ROUNDS, errors=None):
         check(ours(), peer())
         times = [(seconds_per_call(ours), seconds_per_call(peer)) for _ in range(rounds)]
         ratios = sorted(theirs / own for own, theirs in times)
@@ -61,15 +56,26 @@ def side_by_side(benchmark, report):
             f"{own * 1e3:.4g} ms against {theirs * 1e3:.4g} ms{goal}",
             peer=peer_name,
             ratio=ratio,
+            ratio_range=(ratios[0], ratios[-1]),
+            own_seconds=own,
+            peer_seconds=theirs,
             floor=floor,
+            errors=errors and [float(error) for error in errors],
         )
         return ratio
 
     return compare
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "side_by_side" in item.fixturenames:
+            item.add_marker("peers")
+
+
 def pytest_terminal_summary(terminalreporter):
     if _lines:
-        terminalreporter.section("beside the peers")
+        terminalreporter.section("figures")
         for line in _lines:
             terminalreporter.write_line(line)

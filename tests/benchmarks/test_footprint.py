@@ -37,6 +37,12 @@ def python(code, **variables):
     return subprocess.check_output(command, env=os.environ | variables, text=True)
 
 
+@pytest.mark.core
+def test_import(benchmark):
+    assert benchmark.pedantic(python, ("import infobench; print(1)",), rounds=3) == "1\n"
+
+
+@pytest.mark.core
 @pytest.mark.parametrize(("cache", "most"), [("warm", 1.5), ("cold", 8)])
 def test_start_up(benchmark, report, tmp_path, cache, most):
     def run():

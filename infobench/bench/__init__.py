@@ -1,0 +1,1 @@
+"""Runs the benchmark suite, compares commits, and keeps the history."""

@@ -1,0 +1,95 @@
+"""Finds the pytest-benchmark suite in a checkout, and runs it."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+BENCHMARKS = Path("tests", "benchmarks")
+_NOTHING_SELECTED, _BAD_USAGE = 5, 4  # pytest's exit statuses
+
+
+class BenchError(ValueError):
+    """The benchmarks cannot run as they were asked for."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The core set, unless a keyword expression, `everything` or `peers` asks for others."""
+
+    keyword: str | None = None
+    everything: bool = False
+    peers: bool = False
+
+    @property
+    def arguments(self) -> list[str]:
+        wider = self.keyword or self.everything
+        marks = "peers" if self.peers else "not peers" if wider else "core"
+        return [str(BENCHMARKS), "-m", marks, *(["-k", self.keyword] if self.keyword else [])]
+
+
+def find_checkout() -> Path:
+    """The checkout that holds the current folder, or else the one this package runs from."""
+    here = Path.cwd()
+    for folder in (here, *here.parents, Path(__file__).parents[2]):
+        if (folder / BENCHMARKS).is_dir() and (folder / "infobench").is_dir():
+            if find_spec("pytest_benchmark") is None:
+                raise BenchError('the benchmarks need the dev extra: pip install -e ".[dev]"')
+            return folder
+    raise BenchError(
+        f"the benchmarks are in {BENCHMARKS} of infobench's repository; run this there"
+    )
+
+
+def git(checkout: Path, *arguments: str, **options: Any) -> str:
+    command = ["git", "--no-optional-locks", "-C", str(checkout), *arguments]
+    try:
+        done = subprocess.run(command, capture_output=True, encoding="utf-8", **options)
+    except FileNotFoundError:
+        raise BenchError("git is not installed") from None
+    if done.returncode:
+        raise BenchError(f"git {arguments[0]} failed: {done.stderr.strip()}")
+    return done.stdout.strip()
+
+
+def pytest_process(
+    tree: Path, arguments: Sequence[str], plugins: Path | None = None, **options: Any
+) -> subprocess.Popen[str]:
+    """pytest on the package in `tree`, whichever copy is installed."""
+    path = os.pathsep.join(str(folder) for folder in (tree, plugins) if folder)
+    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
+    environment = os.environ | {"PYTHONPATH": path} | options.pop("env", {})
+    return subprocess.Popen([*command, *arguments], cwd=tree, env=environment, text=True, **options)
+
+
+def benchmark_name(node_id: str) -> str:
+    return node_id.partition("::")[2].removeprefix("test_")
+
+
+def run_suite(checkout: Path, selection: Selection) -> tuple[dict[str, dict[str, Any]], bool]:
+    """Each benchmark's median `seconds` and further figures, and whether none failed."""
+    with tempfile.TemporaryDirectory() as scratch:
+        saved = Path(scratch, "run.json")
+        shown = ["--benchmark-columns=median,iqr,rounds", "--benchmark-sort=name"]
+        shown += ["--benchmark-quiet"] if selection.peers else ["--benchmark-group-by=func"]
+        shown += ["--benchmark-max-time=0.25", "--benchmark-min-rounds=3"]
+        arguments = [*selection.arguments, *shown, f"--benchmark-json={saved}"]
+        with pytest_process(checkout, arguments) as process:
+            status = process.wait()
+        if status == _NOTHING_SELECTED:
+            raise BenchError("no benchmark matches")
+        if status == _BAD_USAGE:
+            raise BenchError("pytest could not start; its reason is above")
+        text = saved.read_text("utf-8") if saved.exists() else ""
+    results = {
+        benchmark_name(entry["fullname"]): {"seconds": entry["stats"]["median"]}
+        | entry["extra_info"]
+        for entry in (json.loads(text)["benchmarks"] if text else [])
+    }
+    return results, status == 0

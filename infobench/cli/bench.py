@@ -1,0 +1,80 @@
+"""The command `bench`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option, echo
+
+if TYPE_CHECKING:
+    from infobench.bench.suite import Selection
+
+
+def bench(
+    keyword: Annotated[
+        str | None, Option("-k", metavar="EXPR", help='Choose by name, as in "pairwise and js".')
+    ] = None,
+    everything: Annotated[bool, Option("--all", help="Run all, not just the core set.")] = False,
+    against: Annotated[
+        str | None, Option(metavar="GIT_REF", help="Compare the working tree with this commit.")
+    ] = None,
+    peers: Annotated[bool, Option("--peers", help="Measure beside other libraries.")] = False,
+) -> None:
+    """Run the benchmarks, save the run, and redraw the history page."""
+    from infobench.bench.suite import BenchError, Selection, find_checkout
+
+    selection = Selection(keyword, everything, peers)
+    try:
+        if peers and against is not None:
+            raise BenchError("--peers and --against are separate measurements; choose one")
+        checkout = find_checkout()
+        if against is not None:
+            good = _compare(checkout, against, selection)
+        else:
+            good = (_beside_peers if peers else _record)(checkout, selection)
+    except BenchError as error:
+        echo(f"error: {error}", err=True)
+        raise typer.Exit(2) from None
+    raise typer.Exit(int(not good))
+
+
+def _record(checkout: Path, selection: "Selection") -> bool:
+    from infobench.bench import history
+    from infobench.bench.suite import run_suite
+
+    commit, folder = history.describe_commit(checkout), checkout / ".benchmarks"
+    results, passed = run_suite(checkout, selection)
+    if results:
+        echo(f"Saved: {history.save_run(folder, commit, results)}")
+        echo(f"History: {history.write_page(folder)}")
+    return passed
+
+
+def _beside_peers(checkout: Path, selection: "Selection") -> bool:
+    from infobench.bench.peers import write_peers
+    from infobench.bench.suite import run_suite
+
+    results, passed = run_suite(checkout, selection)
+    # Only a whole table replaces the manual's.
+    whole = passed and selection.keyword is None
+    if results:
+        echo(f"Table: {write_peers(results, checkout / ('docs' if whole else '.benchmarks'))}")
+    return passed
+
+
+def _compare(checkout: Path, reference: str, selection: "Selection") -> bool:
+    from rich.console import Console
+
+    from infobench.bench.comparison import compare
+
+    with Console(stderr=True).status("Copying both trees") as status:
+        changes = compare(checkout, reference, selection, status.update)
+    width = max(len(change.name) for change in changes)
+    echo(f"Working tree / {reference}, with 95% intervals that hold together:")
+    for name, verdict, found, remark in changes:
+        figures = f"{found.ratio:.2f} ({found.low:.2f} to {found.high:.2f})" if found else remark
+        echo(f"{name:{width}}  {verdict:12}  {figures}".rstrip())
+    counts = Counter(change.verdict for change in changes)
+    echo(", ".join(f"{count} {verdict}" for verdict, count in sorted(counts.items())))
+    return not (counts["slower"] or counts["failed"])
