@@ -13,7 +13,7 @@ from infobench.divergences.domain import (
     UNIT_INTERVAL,
     Domain,
 )
-from infobench.divergences.forms import DIFFERENCE, centred, squared_gap
+from infobench.divergences.forms import DIFFERENCE, FORMULA_ERROR, centred, squared_gap
 from infobench.divergences.generators import SeparableGenerator
 from infobench.divergences.record import Divergence
 from infobench.divergences.roots import root_of
@@ -29,9 +29,10 @@ def separable_bregman(
     term: Pointwise,
     gradient_gap: Pointwise,
     generator: SeparableGenerator,
+    error: float = FORMULA_ERROR,
 ) -> Divergence:
     """The record for a term and its `gradient_gap`, φ′(q) − φ′(c) as a function of q and c."""
-    form = centred(term, (DIFFERENCE,), (gradient_gap,))
+    form = centred(term, (DIFFERENCE,), (gradient_gap,), error=error)
     return Divergence(name, domain, (TermSum(term),), (form,), generator=generator)
 
 

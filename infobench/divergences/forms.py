@@ -10,8 +10,8 @@ from infobench.kernels.lanes import Lanes
 from infobench.kernels.pointwise import Pointwise
 from infobench.kernels.products import DOT, Product
 
-# The relative error of a term or a feature in float64; large exponents cost the most.
-FORMULA_ERROR = 2e-13
+# The relative error of a term or a feature in float64, and of one that goes through exp(r·ln x).
+FORMULA_ERROR, POWER_ERROR = 1e-14, 2e-13
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,7 @@ def centred(
     left: tuple[Pointwise, ...],
     right: tuple[Pointwise, ...],
     scale: float = -1.0,
+    error: float = FORMULA_ERROR,
 ) -> Form:
     """The form of a term with t(p, q) = t(p, c) + t(c, q) + scale · Σ left(p, c)·right(q, c).
 
@@ -90,7 +91,7 @@ def centred(
         (Side(left, term), Side(right, term.reversed)),
         cost=0.045 * len(left),
         scale=scale,
-        offset_error=2 * FORMULA_ERROR,
+        offset_error=2 * error,
         absolute_error=_underflow_error,
         is_centred=True,
     )

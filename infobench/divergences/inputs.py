@@ -73,7 +73,7 @@ def as_sparse(rows: Rows) -> Rows:
 
 def as_dense(rows: Rows) -> np.ndarray:
     """The same rows as an array. For blocks of bounded size only."""
-    return readonly(rows.toarray()) if is_sparse(rows) else rows
+    return readonly(rows.toarray() if is_sparse(rows) else rows)
 
 
 def aligned(first: Any, second: Any, names: tuple[str, str], axes: tuple[int, ...]) -> Any:

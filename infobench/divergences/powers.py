@@ -10,7 +10,7 @@ import numpy as np
 from infobench.divergences.bregman import generalized_kl, itakura_saito, kl, separable_bregman
 from infobench.divergences.domain import NON_NEGATIVE, POSITIVE, SIMPLEX
 from infobench.divergences.f_divergences import sqhellinger
-from infobench.divergences.forms import Form, Side, centred
+from infobench.divergences.forms import POWER_ERROR, Form, Side, centred
 from infobench.divergences.generators import SeparableGenerator
 from infobench.divergences.inputs import Rows
 from infobench.divergences.record import Divergence
@@ -102,7 +102,9 @@ def _beta(b: float) -> Divergence:
     term = Pointwise(_power_term, (b, b, _reciprocal(b), _reciprocal(b - 1) / abs(b)))
     gradient_gap = Pointwise(_box_cox, (b - 1, b - 1))
     domain = NON_NEGATIVE if b > 0 else POSITIVE
-    return separable_bregman(name, domain, term, gradient_gap, _beta_generator(b, term))
+    return separable_bregman(
+        name, domain, term, gradient_gap, _beta_generator(b, term), POWER_ERROR
+    )
 
 
 def _beta_generator(b: float, term: Pointwise) -> SeparableGenerator:
@@ -133,7 +135,7 @@ def _alpha_parts(order: float, complement: float) -> tuple[Pointwise, Form]:
     """The term (r p + s q − pʳqˢ)/(r s) and its form. s = 1 − r, but rounded on its own."""
     term = Pointwise(_power_term, (order, 1.0, _reciprocal(order), _reciprocal(complement)))
     left, right = Pointwise(_box_cox, (order, 1.0)), Pointwise(_box_cox, (complement, 0.0))
-    return term, centred(term, (left,), (right,))
+    return term, centred(term, (left,), (right,), error=POWER_ERROR)
 
 
 def alpha(a: float) -> Divergence:

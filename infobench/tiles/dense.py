@@ -18,7 +18,7 @@ from infobench.tiles.tile import Source, Tile, Window, link_handle, margin, mark
 
 # Rough costs in nanoseconds, for choosing between a form and the stable term.
 _TERM_COST, _PAIR_COST = 3.0, 15.0
-_OPERAND_COST, _ENTRY_COST, _TILE_COST = 6.0, 1.5, 60_000.0
+_OPERAND_COST, _ENTRY_COST, _TILE_COST, _RECENTRING_COST = 6.0, 1.5, 6e4, 8e5
 # A tile stays in the second-level cache, and takes a fraction of a second.
 _TILE_SIDE, _TILE_NANOSECONDS = 3 * BLOCK, 2e8
 
@@ -40,6 +40,9 @@ class DenseTiles(Source):
             len(form.sides[0].features) * X.shape[1] * dtype.itemsize + 24
             for form, dtype in self._attempts
         )
+        width = X.shape[1]
+        term_cost = _TERM_COST + (0.05 * width if divergence.term is None else 0)
+        self._pair_cost = _PAIR_COST + term_cost * width
         self.tile_shape = _tile_shape(divergence, X.shape[0], *Y.shape)
 
     def forget(self, position: int) -> None:
@@ -47,6 +50,13 @@ class DenseTiles(Source):
             del self._made[key], self._locks[key]
 
     def _estimate(self, tile: Tile, window: Window) -> bool:
+        missing, tried = self._by_forms(tile, window)
+        if tried and self._is_worth_recentring(missing):
+            self._recentre(tile, window)
+        return missing > 0
+
+    def _by_forms(self, tile: Tile, window: Window) -> tuple[int, bool]:
+        """How many entries the forms leave as NaN, and whether any form was worth trying."""
         area = missing = window.height * window.width
         tried = False
         for attempt, (form, dtype) in enumerate(self._attempts):
@@ -54,14 +64,38 @@ class DenseTiles(Source):
                 missing, tried = self._by_form(attempt, tile, window, keep_known=tried), True
         if not tried:
             mark_unknown(*window)
-        return missing > 0
+        return missing, tried
+
+    def _is_worth_recentring(self, missing: int) -> bool:
+        return missing * self._pair_cost > _RECENTRING_COST
+
+    def _recentre(self, tile: Tile, window: Window) -> None:
+        """Try each tight cluster among the NaNs again, expanded around its own mean."""
+        values = window.view
+        pending = np.triu(np.isnan(values), tile.skew) if tile.is_cut else np.isnan(values)
+        while True:
+            j = np.flatnonzero(pending[pending.sum(axis=1).argmax()])
+            i = np.flatnonzero(pending[:, j[-1:]].any(axis=1))
+            cluster = np.ix_(i, j)
+            wanted = pending[cluster]
+            if not self._is_worth_recentring(int(wanted.sum())):
+                return
+            X, Y = self._rows[0][tile.rows.start + i], self._rows[1][tile.columns.start + j]
+            part, found = (
+                Tile(slice(0, len(i)), slice(0, len(j))),
+                np.empty(wanted.shape, values.dtype),
+            )
+            source = DenseTiles(self._divergence, as_dense(X), as_dense(Y))
+            left, _ = source._by_forms(part, Window(found, 0, 0, *part.shape, part.skew))
+            values[cluster], pending[cluster] = np.where(wanted, found, values[cluster]), False
+            if 2 * left > wanted.size:  # closeness was not the trouble
+                return
 
     def _pays(self, form: Form, dtype: np.dtype, area: int, missing: int) -> bool:
         (n, width), m = self._rows[0].shape, self._rows[1].shape[0]
         per_coordinate = form.cost * dtype.itemsize / 8 + _OPERAND_COST * (1 / n + 1 / m)
-        term_cost = _TERM_COST + (0 if form.factor is None else 0.05 * form.factor.shape[1])
         by_form = area * (_ENTRY_COST + per_coordinate * width) + _TILE_COST
-        return by_form < missing * (_PAIR_COST + term_cost * width)
+        return by_form < missing * self._pair_cost
 
     def _by_form(self, attempt: int, tile: Tile, window: Window, keep_known: bool) -> int:
         plan = self._once(("plan", attempt), lambda: self._plan(*self._attempts[attempt]))

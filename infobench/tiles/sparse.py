@@ -52,8 +52,7 @@ class SparseTiles(Source):
         missing = settle(totals, 0, 1.0, *sides, link_handle(self._sum.link), False, *window)
         if unmatched.size:
             infinite = np.triu(unmatched > 0, tile.skew) if tile.is_cut else unmatched > 0
-            values = window.array[window.top :, window.first :][: window.height, : window.width]
-            np.copyto(values, math.inf, where=infinite)
+            np.copyto(window.view, math.inf, where=infinite)
         return missing > 0
 
 

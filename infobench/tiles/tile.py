@@ -55,6 +55,10 @@ class Window(NamedTuple):
     width: int
     skew: int
 
+    @property
+    def view(self) -> np.ndarray:
+        return self.array[self.top : self.top + self.height, self.first : self.first + self.width]
+
 
 class Source:
     """Computes the tiles of D(X[i]‖Y[j]), for rows that are checked and `alike`."""

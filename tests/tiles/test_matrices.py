@@ -140,3 +140,15 @@ def test_the_caller_names_a_fitting_divergence():
         ib.pairwise(np.eye(2))
     with pytest.raises(ValueError, match="symmetric"):
         ib.pdist(np.eye(2), "kl")
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+@pytest.mark.parametrize("name", ["kl", "reverse:kl", "hellinger", "renyi:2"])
+def test_tight_clusters_are_expanded_around_their_own_means(name, dtype, monkeypatch):
+    D, rng, repaired, put = ib.divergence(name), np.random.default_rng(9), [], tile._put
+    centres = rng.dirichlet(np.ones(100), 3)[rng.integers(3, size=280)]
+    X = ib.normalize(centres * (1 + 1e-5 * rng.normal(size=centres.shape))).astype(dtype)
+    monkeypatch.setattr(tile, "_put", lambda *a: (repaired.append(len(a[-1])), put(*a)))
+    actual = ib.pairwise(X, divergence=D)
+    assert sum(repaired) < 0.01 * actual.size
+    assert_accurate(actual[:20], by_pairs(D, X[:20], X), TOLERANCE[dtype])
