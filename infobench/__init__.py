@@ -23,6 +23,8 @@ _LAZY_NAMES: dict[str, str] = {
     "CapProjection": "projections.cap",
     "FeatureMap": "projections.feature_map",
     "MDS": "projections.mds",
+    "InfiniteNeighborsWarning": "neighbors.estimator",
+    "NearestNeighbors": "neighbors.estimator",
     "RandomProjection": "projections.euclidean",
     "SimplexProjection": "projections.simplex",
     "SphereProjection": "projections.euclidean",

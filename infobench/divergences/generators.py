@@ -6,6 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from infobench.kernels.pointwise import Pointwise
+from infobench.kernels.user_functions import traced
+
 Elementwise = Callable[[np.ndarray], np.ndarray]
 
 
@@ -17,6 +20,7 @@ class SeparableGenerator:
     grad: Elementwise
     hess: Elementwise
     grad_inverse: Elementwise
+    _bare_inverse: Elementwise | None = None
 
     @classmethod
     def quiet(cls, *functions: Elementwise) -> "SeparableGenerator":
@@ -25,7 +29,14 @@ class SeparableGenerator:
         def quieted(function: Elementwise) -> Elementwise:
             return np.errstate(all="ignore")(lambda x: function(np.asarray(x, np.float64)))
 
-        return cls(*map(quieted, functions))
+        phi, grad, hess, grad_inverse = map(quieted, functions)
+        return cls(phi, grad, hess, grad_inverse, _bare_inverse=functions[-1])
+
+    @cached_property
+    def vectorised_inverse(self) -> Pointwise | None:
+        """`grad_inverse` for kernels to call, if it is a formula and not a search."""
+        inverse = self._bare_inverse
+        return inverse if inverse is None or isinstance(inverse, Pointwise) else traced(inverse)
 
     def curvature_range(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The least and the greatest second derivative on each interval [lowₖ, highₖ]."""

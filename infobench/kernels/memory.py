@@ -14,6 +14,12 @@ class TooLargeError(MemoryError, ValueError):
 
 def allocate(shape: tuple[int, ...], dtype: Any, advice: str) -> np.ndarray:
     """`np.empty`, checked first: systems promise more than they have, and kill on first use."""
+    require_room(shape, dtype, advice)
+    return np.empty(shape, dtype)
+
+
+def require_room(shape: tuple[int, ...], dtype: Any, advice: str) -> None:
+    """Raise a `TooLargeError` unless such an array would fit in the memory that is free."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size > _ALWAYS_FITS:
         import psutil
@@ -25,4 +31,3 @@ def allocate(shape: tuple[int, ...], dtype: Any, advice: str) -> np.ndarray:
                 f"values, needs {size / 1e9:,.1f} GB, but {available / 1e9:,.1f} GB of memory "
                 f"is available; {advice}"
             )
-    return np.empty(shape, dtype)

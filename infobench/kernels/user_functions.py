@@ -17,7 +17,7 @@ from llvmlite import ir
 from infobench.kernels import elementary, lanes
 from infobench.kernels.compile import callback
 from infobench.kernels.lanes import Lanes, where
-from infobench.kernels.pointwise import call_address
+from infobench.kernels.pointwise import Pointwise, call_address
 
 _MOST_PATHS = 16
 
@@ -66,6 +66,15 @@ class UserFunction:
             value = call_address(builder, address, argument.type, [argument])
             result = builder.insert_element(result, value, lane)
         return Lanes(builder, result)
+
+
+def traced(function: Any) -> Pointwise | None:
+    """A NumPy expression in one array as a vector loop; None if it cannot be traced."""
+
+    def formula(x: Lanes, _: Lanes) -> Lanes:
+        return _trace(function, x)
+
+    return Pointwise(formula) if _can_trace(function) else None
 
 
 def _copied(function: FunctionType, stand_ins: dict[int, Any]) -> FunctionType:

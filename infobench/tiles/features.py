@@ -8,7 +8,7 @@ its extremes over that one variable bracket every pair of rows, of any length.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,16 @@ class Features:
     def bracket(self) -> tuple[float, float]:
         return 1 - self.error, 1 + self.error
 
+    @cached_property
+    def _waves(self) -> list[Pointwise]:
+        return [
+            Pointwise(_wave, (math.sqrt(weight), frequency / math.pi, shift))
+            if frequency
+            else Pointwise(_root, (math.sqrt(weight),))
+            for frequency, weight in zip(self.frequencies, self.weights, strict=True)
+            for shift in ((0.5, 0.0) if frequency else (0.5,))
+        ]
+
     def embed(self, rows: Rows, dtype: Any = None) -> Rows:
         """The features of non-negative rows, those of each coordinate side by side.
 
@@ -63,16 +73,9 @@ class Features:
         (n, d), count = rows.shape, self.count
         entries = rows.data if is_sparse(rows) else rows.reshape(-1)
         out = allocate((entries.size, count), dtype or rows.dtype, "raise tol or pass fewer rows")
-        waves = [
-            Pointwise(_wave, (math.sqrt(weight), frequency / math.pi, shift))
-            if frequency
-            else Pointwise(_root, (math.sqrt(weight),))
-            for frequency, weight in zip(self.frequencies, self.weights, strict=True)
-            for shift in ((0.5, 0.0) if frequency else (0.5,))
-        ]
 
         def fill(span: slice) -> None:
-            for feature, wave in enumerate(waves):
+            for feature, wave in enumerate(self._waves):
                 out[span, feature] = wave(entries[span])
 
         run_tasks(fill, spans(entries.size, _ENTRIES_PER_TASK))

@@ -49,11 +49,13 @@ class Lifting(ABC):
         """Dense, checked rows as the left (0) or right (1) argument."""
 
 
-def lifting_for(divergence: Divergence, mean: np.ndarray, waves: int = 3) -> Lifting | None:
-    """The lifting around `mean`, which is the mean of one side's rows; None if there is none.
+def lifting_for(divergence: Divergence, rows: np.ndarray, waves: int = 3) -> Lifting | None:
+    """The lifting around the mean of these dense rows; None if the divergence has none.
 
     A divergence that is only nearly a product takes `waves` features for each coordinate.
     """
+    with np.errstate(all="ignore"):  # a mean that overflows puts every row out of range
+        mean = np.einsum("ij->j", rows, dtype=np.float64) / len(rows)
     if divergence.forms and divergence.forms[0].is_centred:
         return _ByForm(divergence, divergence.forms[0], mean)
     spectrum = without_root(divergence).spectrum

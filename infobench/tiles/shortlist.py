@@ -80,9 +80,7 @@ class Filter:
     @classmethod
     def of(cls, divergence: Divergence, rows: np.ndarray, waves: int = 3) -> "Filter | None":
         """The filter that suits these dense, checked rows; None if the divergence has none."""
-        with np.errstate(all="ignore"):  # a mean that overflows leaves every query crowded
-            mean = np.einsum("ij->j", rows, dtype=np.float64) / len(rows)
-        lifting = lifting_for(divergence, mean, waves)
+        lifting = lifting_for(divergence, rows, waves)
         if lifting is None or lifting.depth > _DEEPEST:
             return None
         return cls(lifting, np.ascontiguousarray(rows[:: len(rows) // 64 + 1]))
@@ -105,6 +103,13 @@ class Filter:
         masks, least, most = zip(*run_tasks(fill, spans(count, step)), strict=True)
         poles = np.concatenate(masks)
         return Coded(words if position else words[:, :, 0], terms, poles, (min(least), max(most)))
+
+    def code_queries(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The words and terms alone of a block of queries, which is all that `scan` needs."""
+        words = np.empty((len(queries), (self.lifting.depth + 1) // 2 + 2, 1), np.int32)
+        terms = np.empty((len(queries), 3))
+        _quantise(*self.lifting.lift(queries, 0)[:3], self._weights[0], words, terms)
+        return words[:, :, 0], terms
 
     def shortlist(
         self,

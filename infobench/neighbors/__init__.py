@@ -1,0 +1,1 @@
+"""Exact and (1 + ε)-approximate nearest neighbours."""

@@ -1,0 +1,227 @@
+"""`NearestNeighbors`."""
+
+import math
+import warnings
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_matrix
+from sklearn.utils.validation import check_is_fitted
+
+from infobench.divergences import catalogue
+from infobench.divergences.estimators import RowsEstimator
+from infobench.divergences.inputs import Rows, as_rows
+from infobench.divergences.record import Divergence
+from infobench.kernels.arguments import one_of, whole_number
+from infobench.neighbors.choice import ALGORITHMS
+from infobench.neighbors.index import Index
+
+_MODES = ("connectivity", "distance")
+
+
+class InfiniteNeighborsWarning(UserWarning):
+    """Some of the neighbours returned are infinitely far away."""
+
+
+class NearestNeighbors(RowsEstimator):
+    """The rows with the smallest D(query‖row), exactly, under any divergence.
+
+    For D(row‖query), pass the divergence's `.reversed`. Neighbours come nearest first, ties by
+    index, and rows at infinity last.
+
+    Parameters
+    ----------
+    n_neighbors : int
+    divergence : str or Divergence
+        Required.
+    algorithm : {"auto", "brute", "balltree", "kdtree", "vafile"}
+        "brute" takes everything. The others need dense rows; "kdtree" a sum over coordinates,
+        its root or a quadratic form, and "balltree" and "vafile" a Bregman divergence.
+    eps : float
+        The j-th value of `kneighbors` may be up to 1 + eps times the j-th smallest.
+    radius : float
+        The default of `radius_neighbors`, which is always exact.
+
+    Attributes
+    ----------
+    divergence_ : Divergence
+    n_samples_fit_, n_features_in_ : int
+
+    Examples
+    --------
+    >>> import infobench as ib
+    >>> rows = [[0.1, 0.9], [0.5, 0.5], [0.8, 0.2]]
+    >>> search = ib.NearestNeighbors(2, divergence="kl").fit(rows)
+    >>> values, indices = search.kneighbors([[0.6, 0.4]])
+    >>> values.round(3), indices
+    (array([[0.02 , 0.105]]), array([[1, 2]]))
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        divergence: str | Divergence | None = None,
+        *,
+        algorithm: str = "auto",
+        eps: float = 0.0,
+        radius: float = 1.0,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.divergence = divergence
+        self.algorithm = algorithm
+        self.eps = eps
+        self.radius = radius
+
+    def fit(self, X: Any, y: Any = None) -> "NearestNeighbors":
+        """Index a copy of the rows of X, dense or scipy.sparse. `y` is ignored."""
+        if self.divergence is None:
+            raise ValueError("NearestNeighbors needs a divergence, as in divergence='js'")
+        divergence = catalogue.divergence(self.divergence)
+        algorithm = one_of(self.algorithm, "algorithm", ALGORITHMS)
+        k, eps = whole_number(self.n_neighbors, "n_neighbors"), _at_least_0(self.eps, "eps")
+        _at_least_0(self.radius, "radius", finite=False)
+        self.__dict__.pop("_index", None)  # a fit that fails leaves no old rows to answer from
+        rows = self._checked_rows(X, divergence.domain, fitting=True)
+        if divergence.width is not None:
+            divergence.check(rows, "X")
+        self._index = Index(divergence, rows, algorithm, min(k, rows.shape[0]), eps)
+        self.divergence_, self.n_samples_fit_ = divergence, rows.shape[0]
+        return self
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Each query's nearest rows.
+
+        Parameters
+        ----------
+        X : matrix, optional
+            The queries. By default the fitted rows, and then no row is its own neighbour.
+        n_neighbors : int, optional
+        return_distance : bool
+
+        Returns
+        -------
+        values, indices : arrays of shape (queries, n_neighbors)
+            Or the indices alone. Values are float32 if the rows and the queries both are.
+
+        Warns
+        -----
+        InfiniteNeighborsWarning
+        """
+        values, indices = self._nearest(X, n_neighbors)
+        return (values, indices) if return_distance else indices
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> csr_matrix:
+        """`kneighbors` as a sparse matrix of queries × rows, holding ones or divergences.
+
+        With mode="distance" it suits scikit-learn's `metric="precomputed"`: each row is sorted
+        by value, and zeros are stored.
+        """
+        one_of(mode, "mode", _MODES)
+        values, indices = self._nearest(X, n_neighbors)
+        sizes = np.full(len(values), values.shape[1])
+        return self._graph(sizes, values.ravel(), indices.ravel(), mode)
+
+    def radius_neighbors(
+        self,
+        X: Any = None,
+        radius: float | None = None,
+        return_distance: bool = True,
+        sort_results: bool = True,
+    ) -> Any:
+        """The rows with D(query‖row) ≤ radius, as object arrays with an array for each query.
+
+        The arguments are as for `kneighbors`. Results are sorted, whatever `sort_results` says.
+        """
+        sizes, *flat = self._within(X, radius)
+        ends = np.cumsum(sizes).tolist()
+        parts = list(map(slice, [0, *ends[:-1]], ends))
+        values, indices = (np.fromiter((a[p] for p in parts), object, len(parts)) for a in flat)
+        return (values, indices) if return_distance else indices
+
+    def radius_neighbors_graph(
+        self,
+        X: Any = None,
+        radius: float | None = None,
+        mode: str = "connectivity",
+        sort_results: bool = True,
+    ) -> csr_matrix:
+        """`radius_neighbors` as a sparse matrix, like `kneighbors_graph`."""
+        one_of(mode, "mode", _MODES)
+        return self._graph(*self._within(X, radius), mode)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_index" in self.__dict__
+
+    def _queries(self, X: Any) -> Rows:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        if X is None:
+            distinct = self._index.distinct
+            return distinct.rows[distinct.group] if distinct.has_copies else distinct.rows
+        is_plain = type(X) is np.ndarray and X.dtype.kind == "f" and self._labelled_columns is None
+        if not (is_plain and X.shape[1:] == (self.n_features_in_,) and len(X)):
+            return self._checked_rows(X, self.divergence_.domain, fitting=False)
+        # scikit-learn's validation would take longer than a search.
+        queries = as_rows(X, "X")
+        self.divergence_.check(queries, "X")
+        return queries
+
+    def _nearest(self, X: Any, n_neighbors: int | None) -> tuple[np.ndarray, np.ndarray]:
+        queries, own = self._queries(X), X is None
+        k = whole_number(self.n_neighbors if n_neighbors is None else n_neighbors, "n_neighbors")
+        if k + own > self.n_samples_fit_:
+            raise ValueError(
+                f"n_neighbors is {k}, but n_samples_fit is {self.n_samples_fit_}"
+                + (", and a row is not its own neighbour" if own else "")
+            )
+        values, indices = self._index.nearest(queries, k + own, _at_least_0(self.eps, "eps"))
+        if own:
+            itself = indices == np.arange(len(indices))[:, None]
+            itself[:, -1] |= ~itself.any(axis=1)  # earlier copies crowded it out
+            values, indices = values[~itself].reshape(-1, k), indices[~itself].reshape(-1, k)
+        return self._reported(values, own or queries.dtype == np.float32), indices
+
+    def _within(self, X: Any, radius: float | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        queries, own = self._queries(X), X is None
+        radius = _at_least_0(self.radius if radius is None else radius, "radius", finite=False)
+        sizes, values, indices = self._index.within(queries, radius)
+        if own:
+            others = indices != np.repeat(np.arange(len(sizes)), sizes)
+            sizes, values, indices = sizes - 1, values[others], indices[others]
+        return sizes, self._reported(values, own or queries.dtype == np.float32), indices
+
+    def _reported(self, values: np.ndarray, may_be_single: bool) -> np.ndarray:
+        """The values in their dtype, with a warning if any is infinite."""
+        if may_be_single and self._index.dtype == np.float32:
+            with np.errstate(over="ignore"):
+                values = values.astype(np.float32)
+        if values.size and values.max() == math.inf:
+            warnings.warn(
+                f"{np.isinf(values).sum():,} of these {values.size:,} neighbours are infinitely "
+                f"far under {self.divergence_.name}, so they come last, by index. Zeros are the "
+                "usual cause: smooth them with infobench.normalize(X, pseudocount=...), or use "
+                "'js', which is always finite",
+                InfiniteNeighborsWarning,
+                stacklevel=4,
+            )
+        return values
+
+    def _graph(
+        self, sizes: np.ndarray, values: np.ndarray, indices: np.ndarray, mode: str
+    ) -> csr_matrix:
+        data = values if mode == "distance" else np.ones_like(values)
+        bounds = np.concatenate([[0], np.cumsum(sizes)])
+        return csr_matrix((data, indices, bounds), shape=(len(sizes), self.n_samples_fit_))
+
+
+def _at_least_0(value: Any, name: str, finite: bool = True) -> float:
+    is_number = type(value) is float or (isinstance(value, Real) and not isinstance(value, bool))
+    if not (is_number and value >= 0 and (value < math.inf or not finite)):
+        kind = "finite number" if finite else "number"
+        raise ValueError(f"{name} must be a {kind}, at least 0; got {value!r}")
+    return float(value)

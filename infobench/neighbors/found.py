@@ -1,0 +1,35 @@
+"""What every search method returns."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from infobench.divergences.inputs import Rows
+from infobench.tiles.heaps import empty_heaps
+
+
+class Found(NamedTuple):
+    """Each query's nearest rows in ascending order, then `NOBODY` if there are too few.
+
+    Rows at infinity may be left out.
+    """
+
+    values: np.ndarray
+    ids: np.ndarray
+    # For each query: the rows examined, the exact values computed, and the nodes bounded.
+    work: np.ndarray
+    # The queries that this method could not settle, and that tiles must.
+    unsure: np.ndarray
+
+    @classmethod
+    def empty(cls, count: int, k: int, limit: float) -> "Found":
+        work, unsure = np.zeros((count, 3), np.intp), np.zeros(count, np.bool_)
+        return cls(*empty_heaps(count, k, limit), work, unsure)
+
+    def part(self, span: slice) -> tuple[np.ndarray, ...]:
+        return self.values[span], self.ids[span], self.work[span], self.unsure[span]
+
+
+class Method(Protocol):
+    def search(self, queries: Rows, k: int, limit: float, eps: float) -> Found:
+        """The k nearest rows within `limit`, up to a factor 1 + eps, for float64 queries."""

@@ -1,0 +1,110 @@
+"""A searchable set of rows: any method, made complete with copies, ties and infinities."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from infobench.divergences.inputs import Rows, as_dense, as_rows, as_sparse, is_sparse
+from infobench.divergences.record import Divergence
+from infobench.kernels.compile import readonly
+from infobench.kernels.memory import require_room
+from infobench.kernels.threads import spans
+from infobench.neighbors.brute import by_tiles
+from infobench.neighbors.choice import build
+from infobench.neighbors.distinct import Distinct
+from infobench.neighbors.found import Found
+from infobench.tiles.heaps import NOBODY
+
+_FORMAT = 1
+_ENTRIES_PER_BLOCK = 1 << 22
+_ADVICE = "ask for fewer neighbours, or pass fewer queries at a time"
+
+
+class Index:
+    """Checked rows and queries go in; float64 values and row numbers come out."""
+
+    def __init__(
+        self, divergence: Divergence, rows: Rows, algorithm: str, k: int = 1, eps: float = 0.0
+    ) -> None:
+        self.divergence, self.count, self.dtype = divergence, rows.shape[0], rows.dtype
+        self.distinct = Distinct(rows)
+        self._settings = algorithm, k, eps
+        self._method = build(algorithm, divergence, self.distinct.rows, k, eps)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A method holds addresses of compiled code, so it is built again from the rows.
+        rows = self.distinct.rows[self.distinct.group].astype(self.dtype, copy=False)
+        return _restored, (_FORMAT, self.divergence, rows, *self._settings)
+
+    def search(self, queries: Rows, k: int, limit: float = math.inf, eps: float = 0.0) -> Found:
+        """The k nearest rows within `limit`, for a block of queries. Nothing is left unsure."""
+        rows = self.distinct.rows
+        queries = queries.astype(np.float64, copy=False)
+        queries = as_sparse(queries) if is_sparse(rows) else readonly(as_dense(queries))
+        most = min(k, rows.shape[0])
+        values, ids, work, unsure = self._method.search(queries, most, limit, eps)
+        if unsure.any():
+            again = np.flatnonzero(unsure)
+            redone = by_tiles(self.divergence, as_rows(queries[again], "X"), rows, most, limit)
+            values[again], ids[again], work[again], unsure[again] = redone
+        return Found(*self.distinct.with_copies(values, ids, k, limit), work, unsure)
+
+    def nearest(self, queries: Rows, k: int, eps: float) -> tuple[np.ndarray, np.ndarray]:
+        blocks = self._blocks(queries.shape[0], k)
+        if len(blocks) == 1:
+            return self.search(queries, k, math.inf, eps)[:2]
+        shape = queries.shape[0], k
+        require_room((2, *shape), np.float64, _ADVICE)
+        values, ids = np.empty(shape), np.empty(shape, np.intp)
+        for block in blocks:
+            values[block], ids[block] = self.search(queries[block], k, math.inf, eps)[:2]
+        return values, ids
+
+    def within(self, queries: Rows, radius: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """How many rows each query has within the radius; all their values; all their numbers."""
+        count = queries.shape[0]
+        sizes, pieces = np.zeros(count, np.intp), []
+        k, total = 64, 0
+        # A few queries go first, to show how large an answer to expect.
+        for block in (np.arange(min(count, 16)), np.arange(16, count)):
+            for which, values, ids in self._growing(queries, block, k, radius):
+                present = ids != NOBODY
+                sizes[which] = present.sum(axis=1)
+                pieces.append((which, values[present], ids[present]))
+                total += len(pieces[-1][1])
+                require_room((3, total), np.float64, "use a smaller radius, or fewer queries")
+            k = int(1.5 * np.sort(sizes[:16])[-2:][0]) + 16
+        starts = np.cumsum(sizes) - sizes
+        all_values, all_ids = np.empty(total), np.empty(total, np.intp)
+        while pieces:
+            which, values, ids = pieces.pop()
+            shifts = starts[which] - (np.cumsum(sizes[which]) - sizes[which])
+            places = np.repeat(shifts, sizes[which]) + np.arange(len(ids))
+            all_values[places], all_ids[places] = values, ids
+        return sizes, all_values, all_ids
+
+    def _growing(
+        self, queries: Rows, pending: np.ndarray, k: int, radius: float
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Search with a larger and larger k, until each query has a place to spare."""
+        while len(pending):
+            k, full = min(k, self.count), []
+            for block in self._blocks(len(pending), k):
+                which = pending[block]
+                values, ids, _, _ = self.search(queries[which], k, radius)
+                done = (ids[:, -1] == NOBODY) | (k == self.count)
+                yield which[done], values[done], ids[done]
+                full.append(which[~done])
+            pending, k = np.concatenate(full), 8 * k
+
+    def _blocks(self, count: int, k: int) -> list[slice]:
+        rows = self.distinct.rows
+        return spans(count, _ENTRIES_PER_BLOCK // (k + (0 if is_sparse(rows) else rows.shape[1])))
+
+
+def _restored(version: int, divergence: Divergence, rows: Rows, *settings: Any) -> Index:
+    if version != _FORMAT:
+        raise ValueError(f"this index was stored in format {version}, not {_FORMAT}; fit it again")
+    return Index(divergence, rows, *settings)

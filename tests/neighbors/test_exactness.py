@@ -1,0 +1,173 @@
+"""Every method against a sorted table of all stable values, and against mpmath."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+
+import infobench as ib
+from tests.oracle import assert_accurate, exact
+from tests.samples import CATALOGUE, rows_in
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*infinitely far")
+
+KINDS = ("plain", "close", "clusters", "zeros", "mostly_zero", "extreme", "repeated")
+BREGMAN = ["sqeuclidean", "generalized_kl", "kl", "itakura_saito", "logistic", "exponential"]
+BREGMAN += ["beta:0.5", "beta:3"]
+NO_SUM = ("renyi", "bhattacharyya", "fisher_rao")
+
+
+def algorithms(name):
+    if name.removeprefix("reverse:") in (*BREGMAN, "euclidean"):
+        return ["brute", "kdtree", "balltree", "vafile"]
+    return ["brute"] if any(word in name for word in NO_SUM) else ["brute", "kdtree"]
+
+
+def all_values(divergence, queries, rows):
+    return np.array([divergence(query, rows) for query in queries])
+
+
+def assert_nearest(found, table, rows, tolerance=1e-10):
+    values, indices = found
+    k = values.shape[1]
+    assert_accurate(values, np.sort(table)[:, :k], tolerance)
+    assert_accurate(values, np.take_along_axis(table, indices, 1), tolerance)
+    assert (values[:, 1:] >= values[:, :-1]).all()
+    assert (np.diff(np.sort(indices)) > 0).all()
+    groups = np.unique(rows, axis=0, return_inverse=True)[1]
+    for row, own, listed in zip(table, values, indices, strict=True):
+        infinite = listed[np.isinf(row[listed])]
+        assert infinite.tolist() == np.flatnonzero(np.isinf(row))[: len(infinite)].tolist()
+        for group in set(groups[listed]) if groups.max() < len(rows) - 1 else ():
+            copies = groups[listed] == group
+            assert (listed[copies] == np.flatnonzero(groups == group)[: copies.sum()]).all()
+            assert (own[copies] == own[copies][0]).all()
+
+
+@pytest.mark.parametrize("name", sorted({*CATALOGUE, *(f"reverse:{b}" for b in BREGMAN[1:])}))
+def test_hard_rows(name):
+    divergence, rng = ib.divergence(name), np.random.default_rng(1)
+    for kind in KINDS:
+        for d in (2, 5):
+            points = rows_in(divergence.domain, rng, 640, d, kind)
+            queries, rows = points[:14], points[7:]
+            table = all_values(divergence, queries, rows)
+            for algorithm in algorithms(name):
+                search = ib.NearestNeighbors(4, name, algorithm=algorithm).fit(rows)
+                for k in (1, 4):
+                    assert_nearest(search.kneighbors(queries, k), table, rows)
+
+
+@pytest.mark.parametrize("name", ["kl", "reverse:kl", "js", "euclidean", "renyi:2"])
+def test_values_are_those_of_exact_arithmetic(name):
+    points = rows_in(ib.divergence(name).domain, np.random.default_rng(2), 72, 3, "close")
+    queries, rows = points[:2], points[2:]
+    table = np.array([[exact(name, query, row) for row in rows] for query in queries])
+    for algorithm in algorithms(name):
+        search = ib.NearestNeighbors(9, name, algorithm=algorithm).fit(rows)
+        assert_nearest(search.kneighbors(queries), table, rows)
+
+
+@pytest.mark.parametrize("algorithm", ["auto", *algorithms("kl")])
+@pytest.mark.parametrize("name", ["kl", "reverse:kl"])
+def test_k_up_to_n_on_a_count_table(name, algorithm):
+    counts = np.random.default_rng(3).poisson(0.6, (300, 6))
+    for n in (1, 2, 17, 65, 200):
+        rows = ib.normalize(counts[counts.any(axis=1)])[:n]
+        table = all_values(ib.divergence(name), rows[:9], rows)
+        search = ib.NearestNeighbors(1, name, algorithm=algorithm).fit(rows)
+        for k in {n, n // 2 + 1}:
+            assert_nearest(search.kneighbors(rows[:9], k), table, rows)
+
+
+@pytest.mark.parametrize("algorithm", algorithms("kl"))
+def test_equal_values_of_different_rows_come_by_index(algorithm):
+    rng = np.random.default_rng(4)
+    rows, queries = rng.integers(12, size=(2000, 3)), rng.integers(12, size=(20, 3))
+    table = ((queries[:, None] - rows) ** 2).sum(axis=2)
+    found = (
+        ib.NearestNeighbors(15, "sqeuclidean", algorithm=algorithm).fit(rows).kneighbors(queries)
+    )
+    assert (found[1] == np.argsort(table, kind="stable")[:, :15]).all()
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+@pytest.mark.parametrize("algorithm", algorithms("euclidean"))
+def test_a_root_whose_square_is_out_of_range(algorithm, scale):
+    rows = np.random.default_rng(5).normal(size=(300, 3)) * scale
+    search = ib.NearestNeighbors(3, "euclidean", algorithm=algorithm).fit(rows)
+    assert_nearest(search.kneighbors(rows[:5]), all_values(ib.euclidean, rows[:5], rows), rows)
+
+
+@pytest.mark.parametrize("algorithm", ["auto", *algorithms("kl")])
+def test_a_quadratic_form(algorithm):
+    rng = np.random.default_rng(6)
+    factor = rng.normal(size=(4, 4))
+    divergence = ib.sqmahalanobis(factor @ factor.T + np.eye(4))
+    for kind in ("plain", "clusters", "repeated"):
+        rows = rows_in(divergence.domain, rng, 900, 4, kind)
+        search = ib.NearestNeighbors(5, divergence, algorithm=algorithm).fit(rows)
+        assert_nearest(search.kneighbors(rows[:20]), all_values(divergence, rows[:20], rows), rows)
+
+
+def test_users_divergences():
+    rows, queries = np.split(ib.datasets.dirichlet(1020, 3, random_state=7), [1000])
+    own = ib.bregman(lambda x: x * math.log(x), lambda x: math.log(x) + 1)
+    cases = [(own, ib.kl), (own.reversed, ib.kl.reversed)]
+    cases.append((ib.f_divergence(lambda t: (t - 1) ** 2), ib.chi_square))
+    for divergence, same in cases:
+        for algorithm in algorithms(same.name):
+            search = ib.NearestNeighbors(3, divergence, algorithm=algorithm).fit(rows)
+            assert_nearest(search.kneighbors(queries), all_values(same, queries, rows), rows, 1e-6)
+            assert search._index.search(queries, 3).work[:, 0].mean() < 500 or algorithm == "brute"
+
+
+@pytest.mark.parametrize("name", ["js", "kl", "reverse:kl", "total_variation", "bhattacharyya"])
+def test_sparse_and_dense_mix(name):
+    divergence = ib.divergence(name)
+    rows = rows_in(divergence.domain, np.random.default_rng(8), 400, 30, "mostly_zero")
+    rows[200:230] = rows[:30]
+    table = all_values(divergence, rows[:40], rows)
+    for stored, asked in [(csr_array, csr_array), (csr_array, np.array), (np.array, csr_array)]:
+        search = ib.NearestNeighbors(12, name).fit(stored(rows))
+        assert_nearest(search.kneighbors(asked(rows[:40])), table, rows)
+
+
+@pytest.mark.parametrize("name", ["kl", "js"])
+def test_many_rows_with_more_near_ties_than_the_filter_lists(name):
+    rng = np.random.default_rng(9)
+    rows = rng.dirichlet(np.ones(40), 30_000)
+    rows[:3000] = ib.normalize(rows[0] * rng.uniform(1, 1 + 1e-7, (3000, 40)))
+    queries, search = rows[2995:3005], ib.NearestNeighbors(10, name, algorithm="brute").fit(rows)
+    table = all_values(ib.divergence(name), queries, rows)
+    assert_nearest(search.kneighbors(queries), table, np.arange(len(rows))[:, None])
+
+
+@pytest.mark.parametrize("name", ["kl", "reverse:kl", "euclidean", "js", "renyi:0.3"])
+def test_radius(name):
+    divergence = ib.divergence(name)
+    rows = rows_in(divergence.domain, np.random.default_rng(10), 1200, 4, "zeros")
+    table = all_values(divergence, rows[:30], rows)
+    radii = [0, *(np.quantile(table[np.isfinite(table)], [0.01, 0.6]) * 1.000001), math.inf]
+    for algorithm in algorithms(name):
+        search = ib.NearestNeighbors(1, name, algorithm=algorithm, eps=3.0).fit(rows)
+        for radius in radii:
+            found = search.radius_neighbors(rows[:30], radius)
+            for row, values, indices in zip(table, *found, strict=True):
+                assert np.array_equal(np.sort(indices), np.flatnonzero(row <= radius))
+                np.testing.assert_allclose(values, row[indices], rtol=1e-10)
+                assert (values[1:] >= values[:-1]).all()
+
+
+@pytest.mark.parametrize("name", ["kl", "reverse:kl", "euclidean"])
+@pytest.mark.parametrize("algorithm", ["kdtree", "balltree", "vafile"])
+def test_eps_trades_accuracy_for_work(name, algorithm):
+    rows, queries = np.split(ib.datasets.dirichlet(4100, 6, random_state=11), [4000])
+    table = all_values(ib.divergence(name), queries, rows)
+    search = ib.NearestNeighbors(5, name, algorithm=algorithm, eps=0.7).fit(rows)
+    values, indices = search.kneighbors(queries)
+    assert_accurate(values, np.take_along_axis(table, indices, 1), 1e-10)
+    assert (values / np.sort(table)[:, :5]).max() <= 1.7
+    loose, strict = (search._index.search(queries, 5, eps=e).work[:, 0].sum() for e in (0.7, 0.0))
+    assert loose < strict
