@@ -117,11 +117,11 @@ def _sums(
     filled = pieces = 0
     for pair in range(count):
         p_start, q_start, length = p_starts[pair], q_starts[pair], lengths[pair]
-        done = 0
-        while done < length and p[np.uintp(p_start + done)] == q[np.uintp(q_start + done)]:
-            done += 1
-        totals[pair], equal[pair] = 0.0, done == length
-        done = length if done == length else 0
+        same = length == 0 or p[np.uintp(p_start)] == q[np.uintp(q_start)]
+        for k in range(length if same else 0):
+            same &= p[np.uintp(p_start + k)] == q[np.uintp(q_start + k)]
+        totals[pair], equal[pair] = 0.0, same
+        done = length if same else 0
         while True:
             size = min(length - done, BATCH - filled)
             for k in range(size):

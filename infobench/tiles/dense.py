@@ -12,15 +12,16 @@ from infobench.divergences.inputs import Rows, as_dense
 from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel
 from infobench.kernels.products import BLOCK, multiply_into
-from infobench.kernels.threads import spans
+from infobench.kernels.threads import run_tasks, spans
 from infobench.tiles.operands import Operand, Plan, pole_masks
 from infobench.tiles.tile import Source, Tile, Window, link_handle, margin, mark_unknown, settle
 
 # Rough costs in nanoseconds, for choosing between a form and the stable term.
 _TERM_COST, _PAIR_COST = 3.0, 15.0
-_OPERAND_COST, _ENTRY_COST, _TILE_COST, _RECENTRING_COST = 6.0, 1.5, 6e4, 8e5
+_OPERAND_COST, _ENTRY_COST, _TILE_COST, _RECENTRING_COST = 6.0, 1.5, 6e4, 4e5
 # A tile stays in the second-level cache, and takes a fraction of a second.
 _TILE_SIDE, _TILE_NANOSECONDS = 3 * BLOCK, 2e8
+_ENTRIES_WORTH_A_THREAD = 1 << 17
 
 
 class DenseTiles(Source):
@@ -73,22 +74,23 @@ class DenseTiles(Source):
         """Try each tight cluster among the NaNs again, expanded around its own mean."""
         values = window.view
         pending = np.triu(np.isnan(values), tile.skew) if tile.is_cut else np.isnan(values)
+        counts = pending.sum(axis=1, dtype=np.int32)
         while True:
-            j = np.flatnonzero(pending[pending.sum(axis=1).argmax()])
+            j = np.flatnonzero(pending[counts.argmax()])
             i = np.flatnonzero(pending[:, j[-1:]].any(axis=1))
-            cluster = np.ix_(i, j)
-            wanted = pending[cluster]
-            if not self._is_worth_recentring(int(wanted.sum())):
+            if not self._is_worth_recentring(min(len(i) * len(j), int(counts[i].sum()))):
                 return
+            counts[i] = 0
             X, Y = self._rows[0][tile.rows.start + i], self._rows[1][tile.columns.start + j]
             part, found = (
                 Tile(slice(0, len(i)), slice(0, len(j))),
-                np.empty(wanted.shape, values.dtype),
+                np.empty((len(i), len(j)), values.dtype),
             )
             source = DenseTiles(self._divergence, as_dense(X), as_dense(Y))
             left, _ = source._by_forms(part, Window(found, 0, 0, *part.shape, part.skew))
-            values[cluster], pending[cluster] = np.where(wanted, found, values[cluster]), False
-            if 2 * left > wanted.size:  # closeness was not the trouble
+            _fill_in(found, i, j, *window)
+            pending[i] = False
+            if 2 * left > found.size:  # closeness was not the trouble
                 return
 
     def _pays(self, form: Form, dtype: np.dtype, area: int, missing: int) -> bool:
@@ -99,7 +101,12 @@ class DenseTiles(Source):
 
     def _by_form(self, attempt: int, tile: Tile, window: Window, keep_known: bool) -> int:
         plan = self._once(("plan", attempt), lambda: self._plan(*self._attempts[attempt]))
-        right, left = self._operand(plan, 1, tile.columns), self._operand(plan, 0, tile.rows)
+        sides = [(1, tile.columns), (0, tile.rows)]
+        if sum(tile.shape) * self._rows[0].shape[1] > _ENTRIES_WORTH_A_THREAD:
+            # With a single tile, the other threads have nothing else to do.
+            right, left = run_tasks(lambda side: self._operand(plan, *side), sides)
+        else:
+            right, left = (self._operand(plan, *side) for side in sides)
         form = plan.form
         product = (form.product.address(plan.dtype), left.packed, right.packed, plan.parameter)
         ending = (form.scale, left.terms, right.terms, link_handle(form.link), keep_known)
@@ -201,17 +208,19 @@ def _sweep(
 
 
 @kernel
-def _mark_infinite(
-    left: np.ndarray,
-    right: np.ndarray,
-    array: np.ndarray,
-    top: int,
-    first: int,
-    height: int,
-    width: int,
-    skew: int,
-) -> int:
+def _fill_in(found: np.ndarray, rows: np.ndarray, columns: np.ndarray, *window: Any) -> None:
+    """Replace the window's NaNs in the given rows and columns."""
+    array, top, first, _, _, skew = window
+    for a, i in enumerate(rows):
+        for b, j in enumerate(columns):
+            if j >= i + skew and math.isnan(array[top + i, first + j]):
+                array[top + i, first + j] = found[a, b]
+
+
+@kernel
+def _mark_infinite(left: np.ndarray, right: np.ndarray, *window: Any) -> int:
     """Set the pairs whose bit sets meet to infinity; returns how many of them were NaN."""
+    array, top, first, height, width, skew = window
     resolved = 0
     for i in range(height):
         out = array[top + i, first:]
