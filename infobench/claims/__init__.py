@@ -17,9 +17,9 @@ TOPICS: dict[str, list[str]] = {
     # Random projections, the cap, and maps between simplices.
     "Dimensionality reduction": ["johnson_lindenstrauss", "cap", "embeddings"],
     # Duality, bisectors, diagrams and the local form.
-    "Bregman geometry": [],
+    "Bregman geometry": ["families", "bregman_laws", "bregman_diagrams", "local_forms"],
     # Their geometry, and their relations to other divergences.
-    "Hellinger and Jensen–Shannon": [],
+    "Hellinger and Jensen–Shannon": ["hellinger", "jensen_shannon"],
     # Bounds and pruning.
     "Near neighbours": [],
     # Centroids, seeding and sampling.
