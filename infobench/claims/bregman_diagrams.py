@@ -26,6 +26,10 @@ from infobench.kernels.bisection import bisect
 _ROUNDING = 1e-11
 # A ball's centre solves a linear system, which a thin simplex makes ill-conditioned.
 _BALL_ROUNDING = 1e-6
+# The sites of the pictures.
+_COUNTS = np.array(
+    [[16, 2, 2], [3, 15, 1], [2, 3, 15], [9, 10, 2], [10, 2, 8], [2, 9, 8], [7, 6, 6], [14, 13, 8]]
+)
 
 
 def bisector(
@@ -121,8 +125,8 @@ def _triangulation(sites: np.ndarray, D: ib.Divergence) -> Measures:
 
 def _picture(what: str, name: str, axes: Any, _: Any) -> None:
     """Both ways round, for a few fixed sites."""
-    D, rng = ib.divergence(name), np.random.default_rng(5)
-    sites = rng.dirichlet([2, 2, 2], 9) if D.domain.is_simplex else rng.uniform(0.3, 4, (9, 2))
+    D = ib.divergence(name)
+    sites = ib.normalize(_COUNTS) if D.domain.is_simplex else _COUNTS[:, :2]
     for oriented, colour in zip((D, D.reversed), COLOURS, strict=False):
         style = {"ax": axes, "color": colour, "linewidth": 1.1, "label": oriented.name}
         style["linestyle"] = "--" if oriented.swapped else "-"

@@ -99,7 +99,7 @@ def cosine_rule(
 
 def _size(D: ib.Divergence, *points: np.ndarray) -> np.ndarray:
     """How large the products ⟨x, y*⟩ are among these points, which sets their rounding."""
-    slopes = sum(abs(geometry.gradient(x, D)) for x in points)
+    slopes = np.sum([abs(geometry.gradient(x, D)) for x in points], axis=0)
     return _dot(np.sum(np.abs(points), axis=0), slopes + 1)
 
 

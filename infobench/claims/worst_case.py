@@ -99,9 +99,16 @@ def is_quadratic(D: ib.Divergence) -> bool:
 
 def error_panel(x: str, y: str, bound: float, ylabel: str) -> Curve:
     """The largest error for each kind of input, beside what rounding is allowed."""
-    allowed = {bound: "allowed for rounding"}
     return Curve(
-        x, y, by="inputs", bounds=allowed, spread="max", ylabel=ylabel, logx=x == "d", logy=True
+        x,
+        y,
+        by="inputs",
+        bounds={bound: "allowed for rounding"},
+        spread="max",
+        xlabel="dimension d" if x == "d" else " ",  # names explain themselves, and need the room
+        ylabel=ylabel,
+        logx=x == "d",
+        logy=True,
     )
 
 

@@ -88,14 +88,21 @@ class Voronoi:
         """
         if whole_number(cell, "cell", least=0) >= len(self.sites):
             raise ValueError(f"cell must be below the number of sites, {len(self.sites)}")
-        hull = self._hull
-        around = np.unique(hull.simplices[(hull.simplices == cell).any(axis=1)])
+        hull, (rows, starts) = self._hull, self._simplices_by_site
+        around = np.unique(hull.simplices[rows[starts[cell] : starts[cell + 1]]])
         if not len(around):
             return np.zeros((1, self.sites.shape[1])), np.array([-1.0])
         others = around[around != cell]
         normals = 2 * (self.power_centres[others] - self.power_centres[cell])
         reach = inner(self._chart.ambient(hull.origin), normals)
         return normals, reach + (hull.heights[others] - hull.heights[cell])
+
+    @cached_property
+    def _simplices_by_site(self) -> tuple[np.ndarray, np.ndarray]:
+        corners = self._hull.simplices.ravel()
+        order = np.argsort(corners)
+        starts = np.searchsorted(corners[order], np.arange(len(self.sites) + 1))
+        return order // (self._hull.rank + 1), starts
 
     @cached_property
     def _distinct(self) -> np.ndarray:
@@ -133,7 +140,7 @@ class Delaunay:
         A row of site numbers for each simplex, in order. Of equal sites the first is used.
     centres, radii : arrays
         Each simplex's sites lie on D(x, centre) = radius, and no site lies within. Both are NaN
-        for a simplex that no ball of the domain circumscribes.
+        if that centre is outside the domain, or too near its edge for float64.
     divergence : Divergence
 
     Examples
@@ -181,11 +188,9 @@ def triangulate(chart: Chart, sites: np.ndarray) -> tuple[Delaunay, LowerHull]:
             f"{' in the coordinates ∇φ(x)' if chart.dual else ''}, so they have no triangulation: "
             "they are too few, or repeated, or collinear or coplanar"
         )
-    centres = hull.points(hull.slopes)
+    centres = hull.centres()
     has_ball, radii = ~np.isnan(centres[:, 0]), np.full(len(centres), np.nan)
     radii[has_ball] = values(
         chart.divergence, sites[hull.simplices[has_ball, 0]], centres[has_ball]
     )
-    # A centre so near the edge of the domain that it was rounded onto it.
-    centres[np.isinf(radii)] = radii[np.isinf(radii)] = np.nan
     return Delaunay(sites, hull.simplices, centres, radii, chart.divergence), hull

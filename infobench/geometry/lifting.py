@@ -1,7 +1,6 @@
 """Sites lifted onto the graph of the generator, and the lower hull of the lifted points."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -43,6 +42,15 @@ class LowerHull:
         opposite = self.chart.opposite
         return opposite.points(opposite.coordinates(self.origin) + slopes)
 
+    def centres(self) -> np.ndarray:
+        """Each simplex's centre; NaN also if it is too near the domain's edge for float64."""
+        opposite, centres = self.chart.opposite, self.points(self.slopes)
+        base = opposite.coordinates(self.origin)
+        drift = abs(opposite.coordinates(centres) - base - self.slopes)
+        size = (abs(base) + abs(self.slopes)).max(axis=1, keepdims=True)
+        allowed = 1e-9 * size + 1e3 * _rounding(opposite, self.origin[None])
+        return np.where((drift <= allowed).all(axis=1, keepdims=True), centres, np.nan)
+
     def edges(self) -> tuple[np.ndarray, np.ndarray]:
         """The pairs of sites that share a simplex, and for each simplex the numbers of its own."""
         first, second = np.triu_indices(self.rank + 1, 1)
@@ -67,13 +75,16 @@ def lower_hull(chart: Chart, sites: np.ndarray) -> LowerHull:
     distinct = first_copies(coordinates)
     with single_threaded_blas():
         basis = _whitening(offsets[distinct], _rounding(chart, sites))
-        simplices, slopes, beside = _lower_facets(offsets[distinct] @ basis, heights[distinct])
-        simplices, slopes = distinct[simplices], slopes @ basis.T
+        facets, slopes, lower, neighbours = _facets(offsets[distinct] @ basis, heights[distinct])
+        facets = distinct[facets]
+        # Sites in a line on the rim give upright facets, which cover nothing.
+        lower = lower[_is_solid(_sides(coordinates, facets[lower], basis))]
+        simplices, slopes = facets[lower], slopes[lower] @ basis.T
         # Qhull's precision is relative to the whole set, so the smallest simplices are rechecked.
-        ends = simplices[:, 0], simplices[:, -1]
-        small = values(chart.divergence, *(sites[end] for end in ends)) < 1e-8 * heights.max()
-        around = distinct[beside(small)]
-        intruders = _intruders(chart, sites, basis, simplices[small], around)
+        sizes = values(chart.divergence, sites[simplices[:, 0]], sites[simplices[:, -1]])
+        small = lower[sizes < 1e-8 * heights.max()]
+        patches = np.hstack([facets[small], *facets[neighbours[small].T]])
+        intruders = _intruders(chart, sites, patches, _sides(coordinates, patches, basis))
     # A strictly convex generator puts every site on the hull.
     covered = np.bincount(simplices.ravel(), minlength=len(sites)) > 0
     for site in np.append(distinct[~covered[distinct]], intruders)[:1]:
@@ -111,28 +122,37 @@ def _whitening(offsets: np.ndarray, rounding: np.ndarray) -> np.ndarray:
     return axes[kept].T / spreads[kept] / rounding[:, None]
 
 
+def _sides(coordinates: np.ndarray, groups: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """The steps from each group's first site to its others. Subtracting first keeps short ones."""
+    return (coordinates[groups[:, 1:]] - coordinates[groups[:, :1]]) @ basis
+
+
+def _is_solid(sides: np.ndarray) -> np.ndarray:
+    return abs(np.linalg.det(sides / np.linalg.norm(sides, axis=2, keepdims=True))) > 1e-12
+
+
 def _intruders(
-    chart: Chart, sites: np.ndarray, basis: np.ndarray, simplices: np.ndarray, around: np.ndarray
+    chart: Chart, sites: np.ndarray, patches: np.ndarray, sides: np.ndarray
 ) -> np.ndarray:
-    """Those of the sites `around` each simplex that lie inside its ball, lifted from a corner."""
-    if not simplices.size * basis.size:
+    """The sites inside the ball of a patch, which is a simplex followed by sites around it."""
+    if not sides.size:
         return np.empty(0, np.intp)
-    rank, others = basis.shape[1], np.hstack([simplices[:, 1:], around])
-    P, Q = sites[others.ravel()], sites[np.repeat(simplices[:, 0], others.shape[1])]
+    rank, others = sides.shape[2], patches[:, 1:]
+    P, Q = sites[others.ravel()], sites[np.repeat(patches[:, 0], others.shape[1])]
     heights = values(chart.divergence, P, Q).reshape(*others.shape, 1)
-    sides = ((chart.coordinates(P) - chart.coordinates(Q)) @ basis).reshape(*others.shape, rank)
     slopes = np.linalg.solve(sides[:, :rank], heights[:, :rank])
     depth = sides @ slopes - heights
     return others[(depth > 1e-6 * (abs(sides) @ abs(slopes))).squeeze(2)]
 
 
-def _lower_facets(points: np.ndarray, heights: np.ndarray) -> tuple[np.ndarray, np.ndarray, Any]:
-    """The simplices, their slopes, and a function that lists the corners of their neighbours."""
+def _facets(points: np.ndarray, heights: np.ndarray) -> tuple[np.ndarray, ...]:
+    """All facets, their slopes, the numbers of the lower ones, and each one's neighbours."""
     from scipy.spatial import ConvexHull, QhullError
 
     count, rank = points.shape
     if rank == 0:
-        return np.zeros((1, 1), np.intp), np.zeros((1, 0)), lambda _: np.empty(0, np.intp)
+        only = np.zeros((1, 1), np.intp)
+        return only, np.zeros((1, 0)), only[0], only
     if count > MOST_SITES.get(rank, rank + 2):
         raise ValueError(
             f"a hull in {rank} dimensions takes at most {MOST_SITES.get(rank, rank + 2):,} sites, "
@@ -141,22 +161,15 @@ def _lower_facets(points: np.ndarray, heights: np.ndarray) -> tuple[np.ndarray, 
     scale = max(heights.max(), np.finfo(float).tiny)
     # The apex keeps the hull solid when all sites lie on one sphere.
     apex = np.append(points.mean(axis=0), 2.0)
+    lifted = np.vstack([np.column_stack([points, heights / scale]), apex])
     try:
-        hull = ConvexHull(
-            np.vstack([np.column_stack([points, heights / scale]), apex]), False, "Q12"
-        )
+        hull = ConvexHull(lifted, qhull_options="Q12")
     except QhullError as error:
         reason = str(error).splitlines()[0]
         raise ValueError(f"the sites are too nearly degenerate for float64: {reason}") from None
-    lower = (hull.equations[:, rank] < 0) & (hull.simplices < count).all(axis=1)
-    simplices, equations = hull.simplices[lower], hull.equations[lower]
-    # Sites in a line on the rim give upright facets, which cover nothing.
-    sides = points[simplices[:, 1:]] - points[simplices[:, :1]]
-    solid = abs(np.linalg.det(sides / np.linalg.norm(sides, axis=2, keepdims=True))) > 1e-12
-    simplices, equations = simplices[solid], equations[solid]
-
-    def beside(chosen: np.ndarray) -> np.ndarray:
-        corners = hull.simplices[hull.neighbors[lower][solid][chosen]].reshape(-1, (rank + 1) ** 2)
-        return corners % count  # any site will do in place of the apex
-
-    return simplices, -scale * equations[:, :rank] / equations[:, rank, None], beside
+    normals = hull.equations[:, : rank + 1]
+    lower = np.flatnonzero((normals[:, rank] < 0) & (hull.simplices < count).all(axis=1))
+    with np.errstate(all="ignore"):
+        slopes = -scale * normals[:, :rank] / normals[:, rank:]
+    # In the upper facets, the first site stands in for the apex.
+    return hull.simplices % count, slopes, lower, hull.neighbors

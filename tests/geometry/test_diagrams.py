@@ -144,3 +144,10 @@ def test_a_cluster_below_qhulls_precision_is_refused_or_right():
 def test_cells_of_sites_that_crowd_the_edges(name):
     X = np.random.default_rng(0).dirichlet([0.15] * 3, 2040)
     assert_cells_are_right(geometry.voronoi(X[:40], name), X[40:])
+
+
+def test_close_sites_in_a_line_on_the_rim_give_no_flat_simplex():
+    rng = np.random.default_rng(0)
+    rim = np.column_stack([np.full(30, 0.05), 0.5 + 3e-4 * rng.random(30)])
+    sites = np.vstack([rim, rng.uniform(0.1, 1, (30, 2))])
+    assert (geometry.delaunay(sites, "itakura_saito").simplices[:, 2] >= 30).all()
