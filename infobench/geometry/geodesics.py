@@ -95,6 +95,15 @@ def _dtype(divergence: Divergence, *given: Any) -> np.dtype:
     return np.result_type(*(as_rows_or_vector(data, "X")[0].dtype for data in given))
 
 
+def _require_recoverable(divergence: Divergence, X: np.ndarray, gradients: np.ndarray) -> None:
+    lost = ~np.isclose(maximiser(divergence, gradients), X, rtol=1e-6, atol=1e-6)
+    for entry in X[lost][:1]:
+        raise ValueError(
+            f"the gradient at the entry {entry:.6g} overflows or flattens out in float64, so no "
+            "path through it can be found; rescale the points"
+        )
+
+
 class _Geodesics:
     """From each row of P to its row of Q; either may be a single row."""
 
@@ -102,6 +111,9 @@ class _Geodesics:
         self.chart, self.P, self.Q = Chart.of(divergence), P, Q
         self.start, self.stop = self.chart.ambient(P), self.chart.ambient(Q)
         self.box = np.minimum(P, Q), np.maximum(P, Q)
+        if self.chart.dual and not self.chart.on_simplex:
+            _require_recoverable(divergence, P, self.start)
+            _require_recoverable(divergence, Q, self.stop)
 
     def at(self, shares: np.ndarray) -> np.ndarray:
         """NaN where the two ends pull an entry to opposite infinities."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from infobench.divergences.generators import QuadraticGenerator
 from infobench.geometry.charts import Chart, values
 from infobench.kernels.blas import single_threaded_blas
 
@@ -72,7 +73,10 @@ def lower_hull(chart: Chart, sites: np.ndarray) -> LowerHull:
     )
     if not np.isfinite(heights).all():
         raise ValueError(f"{chart.divergence.name} overflows between these sites; rescale them")
-    distinct = first_copies(coordinates)
+    # Only a singular form may give different sites the same gradient; otherwise it is rounding.
+    distinct = first_copies(
+        coordinates if isinstance(chart.generator, QuadraticGenerator) else sites
+    )
     with single_threaded_blas():
         basis = _whitening(offsets[distinct], _rounding(chart, sites))
         facets, slopes, lower, neighbours = _facets(offsets[distinct] @ basis, heights[distinct])

@@ -123,6 +123,8 @@ def test_sites_that_cannot_be_resolved_or_held_are_named():
         geometry.delaunay(sites, "sqeuclidean")
     with pytest.raises(ValueError, match="row 0, column 0 of sites is 0, where the gradient"):
         geometry.voronoi(sites, "generalized_kl")
+    with pytest.raises(ValueError, match="cannot be told"):  # both gradients underflow to 0
+        geometry.delaunay([[-800, 1], [-900, 1], [1, 2], [0, 0]], "reverse:exponential")
     with pytest.raises(ValueError, match="no rows"):
         geometry.voronoi(np.empty((0, 2)), "sqeuclidean")
 

@@ -98,6 +98,8 @@ def test_labels_are_matched():
     [
         (lambda: geometry.geodesic([1], [2], 1.5, "exponential"), "t must be"),
         (lambda: geometry.geodesic([1], [2], -1e-20, "exponential"), "t must be"),
+        (lambda: geometry.geodesic([-800], [-900], 0.5, "reverse:exponential"), "flattens out"),
+        (lambda: geometry.project_onto_ball([800], [1], 1, "exponential"), "overflows"),
         (lambda: geometry.geodesic([1], [2, 3], 0.5, "exponential"), "lengths differ"),
         (lambda: geometry.project_onto_ball([1], [2], -1, "exponential"), "radius must be"),
         (lambda: geometry.project_onto_ball([1], [[2], [3]], 1, "exponential"), "one point"),
