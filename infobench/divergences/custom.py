@@ -14,7 +14,8 @@ from infobench.divergences.generators import Elementwise, SeparableGenerator
 from infobench.divergences.record import Divergence
 from infobench.divergences.sums import TermSum
 from infobench.kernels.bisection import bisect
-from infobench.kernels.lanes import Lanes, fma, where
+from infobench.kernels.elementary import log_ratio, mean_decay, times_exp
+from infobench.kernels.lanes import Lanes, fma, maximum, minimum, rarely, where
 from infobench.kernels.pointwise import Pointwise
 from infobench.kernels.user_functions import UserFunction
 
@@ -67,17 +68,33 @@ def bregman(
     def term(p: Lanes, q: Lanes) -> Lanes:
         gap, at_p, at_q, tangent = p - q, value(p), value(q), slope(q)
         direct = at_p - at_q - tangent * gap
-        # Simpson's rule does not cancel for close entries. It is used where it agrees with
-        # the definition to within the definition's own rounding.
         middle = fma(gap, 0.5, q)
         if curvature is None:
-            simpson = gap * (4.0 * (slope(middle) - tangent) + (slope(p) - tangent)) / 6.0
+            at_middle = slope(middle)
+            samples = [at_middle - tangent, slope(p) - at_middle]
+            simpson = gap * (5.0 * samples[0] + samples[1]) / 6.0
         else:
-            simpson = gap * gap * (curvature(q) + 2.0 * curvature(middle)) / 6.0
-        noise = 8 * _EPSILON * (abs(at_p) + abs(at_q) + abs(tangent) * (abs(p) + abs(q)))
-        result = where((abs(simpson - direct) <= noise) & (noise < math.inf), simpson, direct)
+            samples = [curvature(q), curvature(middle)]
+            simpson = gap * gap * (samples[0] + 2.0 * samples[1]) / 6.0
+        # Simpson's rule does not cancel for close entries. It is used where it agrees with the
+        # definition to within the definition's rounding. Where the curvature is nearly
+        # constant, that allows for terms of size 1 that cancel inside phi.
+        steady = abs(samples[0] - samples[1]) <= 1e-3 * abs(samples[0])
+        size = abs(at_p) + abs(at_q) + abs(tangent) * (abs(p) + abs(q)) + where(steady, 1.0, 0.0)
+        agrees = (abs(simpson - direct) <= 8 * _EPSILON * size) & (size < math.inf)
+        result = where(agrees, simpson, direct)
+        result = where(result < 0.0, 0.0, result)
+        result = rarely(abs(tangent) == math.inf, lambda: at_steep(q, direct), result)
         undefined = (at_p - at_p) + (at_q - at_q)  # NaN outside the domain, else 0
-        return where((p == q) | (result < 0.0), 0.0, result) + undefined
+        return where(p == q, 0.0, result) + undefined
+
+    def at_steep(q: Lanes, direct: Lanes) -> Lanes:
+        """An infinite gradient is right at an edge of the domain, and an overflow inside it."""
+        step = fma(abs(q), _EPSILON, math.ulp(0.0))
+        inside = (q > interval.low) & (q < interval.high)
+        for neighbour in (q - step, q + step):
+            inside = inside & (abs(value(neighbour)) < math.inf)
+        return where(inside | (direct < 0.0), math.nan, direct)
 
     def gradient_gap(q: Lanes, c: Lanes) -> Lanes:
         return slope(q) - slope(c)
@@ -140,17 +157,49 @@ def f_divergence(
         )
     price_of_q, price_of_p = at_zero - at_one + tangent, slope_at_infinity - tangent
 
+    above = _tail(lambda x: (function.at(math.exp(x)) - at_one) / math.exp(x) - tangent)
+    below = _tail(lambda x: function.at(math.exp(-x)) - at_one + tangent)
+
+    def beyond_range(p: Lanes, q: Lanes) -> Lanes:
+        return where(p > q, above(p, log_ratio(p, q)), below(q, log_ratio(q, p)))
+
     def term(p: Lanes, q: Lanes) -> Lanes:
         ratio = p / q
         result = q * (function(ratio) - at_one - tangent * (ratio - 1.0))
-        if price_of_p < math.inf:  # then a result that is not finite is an overflow inside f
-            result = where((ratio > 1e100) & ~(abs(result) < math.inf), p * price_of_p, result)
+        overflowed = ~(abs(result) < math.inf) & (minimum(p, q) > 0.0)
+        result = rarely(overflowed, lambda: beyond_range(p, q), result)
         result = where(p == 0.0, q * price_of_q, where(q == 0.0, p * price_of_p, result))
         return where((p == q) | (result < 0.0), 0.0, result)
 
     build = partial(f_divergence, at_zero=at_zero, slope_at_infinity=slope_at_infinity, name=name)
     recipe = (build, (function.portable,))
     return Divergence(name, SIMPLEX, (TermSum(Pointwise(term)),), recipe=recipe)
+
+
+def _tail(function: Scalar) -> Callable[[Lanes, Lanes], Lanes]:
+    """weight·function(x) for an x = |ln t| at which f overflows, though the term may not.
+
+    The usual f are a + b·tᶜ or a + b·ln t by then. If this one is not, the result is NaN.
+    """
+    end = next((x for x in 700 * 0.9 ** np.arange(60) if math.isfinite(function(x))), math.nan)
+    step = end / 16
+    values = np.array([function(end - k * step) for k in (3, 2, 1, 0)])
+    with np.errstate(all="ignore"):
+        rises = np.diff(values)
+        growths = np.log(rises[1:] / rises[:-1])
+    last, rate, slope = values[-1], 0.0, math.nan
+    if abs(rises[-1]) <= 1e-13 * abs(last):
+        slope = 0.0
+    elif abs(growths[1] - growths[0]) < 1e-9:
+        rate = growths[1] / step if abs(growths[1]) > 1e-12 else 0.0
+        slope = rises[-1] * (rate / -math.expm1(-rate * step) if rate else 1 / step)
+
+    def extrapolated(weight: Lanes, x: Lanes) -> Lanes:
+        beyond = where(x > end, x - end, math.nan)
+        rise = beyond * mean_decay(abs(rate * beyond))
+        return fma(weight, last, times_exp(weight * slope * rise, maximum(rate * beyond, 0.0)))
+
+    return extrapolated
 
 
 def _on_arrays(function: OnLanes) -> Elementwise:

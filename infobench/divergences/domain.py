@@ -4,10 +4,11 @@ import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from infobench.divergences.inputs import Rows, is_sparse
+from infobench.divergences.inputs import Rows, is_labelled, is_sparse, row_sums
 from infobench.kernels.compile import kernel
 from infobench.kernels.threads import run_tasks, spans
 
@@ -42,6 +43,8 @@ class Domain:
     high: float = _LARGEST
     slack: float = math.inf
     admits: Callable[[np.ndarray], np.ndarray] | None = None
+    # The coordinates' names, if the divergence was built from labelled data.
+    labels: tuple[Any, ...] | None = None
 
     @property
     def is_simplex(self) -> bool:
@@ -51,6 +54,15 @@ class Domain:
         """Whether the entry is in the domain, with its outside just to one side."""
         inside = self.contains(entry + np.array([0, -1e-9, 1e-9]))
         return bool(inside[0] and not inside.all())
+
+    def check_labels(self, data: Any, name: str) -> None:
+        """Refuse pandas data whose coordinates are not the divergence's own, in its order."""
+        if self.labels is not None and is_labelled(data) and tuple(data.axes[-1]) != self.labels:
+            raise ValueError(
+                f"the divergence was built for the coordinates {list(self.labels[:5])}, but "
+                f"{name} has {data.axes[-1][:5].tolist()} (the first 5 at most); select the same "
+                "labels in the same order, or pass .to_numpy() to pair them by position"
+            )
 
     def check(self, rows: Rows, name: str) -> None:
         """Raise a ValueError that names the first place at which `rows` leave the domain."""
@@ -77,7 +89,7 @@ class Domain:
             for row in np.flatnonzero(np.diff(rows.indptr) < rows.shape[1])[:1]:
                 self._refuse(name, row, np.argmin(rows[[row]].toarray() != 0), 0.0)
         if self.is_simplex:
-            self._check_sums(rows.astype(np.float64, copy=False).sum(axis=1), name, 0)
+            self._check_sums(row_sums(rows.data, rows.indptr), name, 0)
 
     def contains(self, entries: np.ndarray) -> np.ndarray:
         inside = (entries >= np.float64(self.low)) & (entries <= np.float64(self.high))

@@ -22,6 +22,7 @@ class RowsEstimator(BaseEstimator):
             X = as_rows(X, name)
         if not fitting and not hasattr(self, "feature_names_in_"):
             X = aligned(self._labelled_columns, X, ("the fitted rows", name), axes=(-1,))
+        domain.check_labels(X, name)
         matrix = validate_data(
             self,
             X,

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from infobench.kernels.blas import single_threaded_blas
 from infobench.kernels.pointwise import Pointwise
 from infobench.kernels.user_functions import traced
 
@@ -27,7 +28,12 @@ class SeparableGenerator:
         """From NumPy expressions, for which an infinite result is no cause for a warning."""
 
         def quieted(function: Elementwise) -> Elementwise:
-            return np.errstate(all="ignore")(lambda x: function(np.asarray(x, np.float64)))
+            @np.errstate(all="ignore")
+            def on_floats(x: np.ndarray) -> np.ndarray:
+                x = np.asarray(x)
+                return function(x.astype(np.promote_types(x.dtype, np.float64), copy=False))
+
+            return on_floats
 
         phi, grad, hess, grad_inverse = map(quieted, functions)
         return cls(phi, grad, hess, grad_inverse, _bare_inverse=functions[-1])
@@ -78,7 +84,11 @@ class QuadraticGenerator:
     """φ(x) = xᵀAx, whose Hessian is 2A everywhere. `phi` sums to φ along a row."""
 
     matrix: np.ndarray
-    eigenvalues: np.ndarray
+
+    @cached_property
+    def eigenvalues(self) -> np.ndarray:
+        with single_threaded_blas():
+            return np.linalg.eigvalsh(self.matrix).clip(min=0)
 
     def phi(self, x: np.ndarray) -> np.ndarray:
         return x * (x @ self.matrix)

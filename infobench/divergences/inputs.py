@@ -76,6 +76,15 @@ def as_dense(rows: Rows) -> np.ndarray:
     return readonly(rows.toarray() if is_sparse(rows) else rows)
 
 
+def row_sums(entries: np.ndarray, bounds: np.ndarray, dtype: type = np.float64) -> np.ndarray:
+    """The sum of each stretch entries[bounds[i]:bounds[i + 1]], empty ones included."""
+    filled = np.diff(bounds) > 0
+    sums: np.ndarray = np.zeros(len(filled), dtype)
+    with np.errstate(over="ignore"):
+        sums[filled] = np.add.reduceat(entries, bounds[:-1][filled], dtype=dtype)
+    return sums
+
+
 def aligned(first: Any, second: Any, names: tuple[str, str], axes: tuple[int, ...]) -> Any:
     """`second`, with its pandas labels in the order of `first`'s along the given axes.
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from infobench.divergences.domain import NON_NEGATIVE
-from infobench.divergences.inputs import as_rows_or_vector, is_labelled, is_sparse
+from infobench.divergences.inputs import as_rows_or_vector, is_labelled, is_sparse, row_sums
 from infobench.kernels.memory import allocate
 
 
@@ -59,14 +59,11 @@ def normalize(X: Any, pseudocount: float = 0.0) -> Any:
 
 def _rescale(entries: np.ndarray, bounds: np.ndarray) -> None:
     """Divide each stretch entries[bounds[i]:bounds[i + 1]] by its sum, in place."""
-    lengths = np.diff(bounds)
-    sums = np.zeros(len(lengths))
-    with np.errstate(over="ignore"):
-        sums[lengths > 0] = np.add.reduceat(entries, bounds[:-1][lengths > 0])
+    sums = row_sums(entries, bounds)
     for row in np.flatnonzero(sums == 0)[:1]:
         raise ValueError(f"row {row} of X is all zero; drop it or give a pseudocount")
     for row in np.flatnonzero(np.isinf(sums)):
         stretch = entries[bounds[row] : bounds[row + 1]]
         stretch /= stretch.max()
         sums[row] = stretch.sum()
-    entries /= np.repeat(sums, lengths)
+    entries /= np.repeat(sums, np.diff(bounds))

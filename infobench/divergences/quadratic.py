@@ -10,7 +10,14 @@ import numpy as np
 from infobench.divergences.bregman import sqeuclidean
 from infobench.divergences.domain import REALS
 from infobench.divergences.generators import QuadraticGenerator
-from infobench.divergences.inputs import Rows, as_dense, as_rows, as_rows_or_vector
+from infobench.divergences.inputs import (
+    Rows,
+    aligned,
+    as_dense,
+    as_rows,
+    as_rows_or_vector,
+    is_labelled,
+)
 from infobench.divergences.record import Divergence
 from infobench.kernels.blas import single_threaded_blas
 from infobench.kernels.products import PackedMatrix
@@ -43,6 +50,8 @@ def sqmahalanobis(A: Any) -> Divergence:
     >>> ib.sqmahalanobis([[4, 0], [0, 1]])([1, 1], [0, 0])
     5.0
     """
+    if is_labelled(A) and A.ndim == 2 and set(A.index) == set(A.columns):
+        A = aligned(A.T, A, ("A's columns", "its rows"), axes=(-2,))
     given = as_rows(A, "A")
     if given.shape[0] != given.shape[1]:
         raise ValueError(f"A must be square, but its shape is {given.shape}")
@@ -51,26 +60,41 @@ def sqmahalanobis(A: Any) -> Divergence:
     given = np.array(as_dense(given))
     half = given.astype(np.float64) / 2
     matrix = half + half.T  # the same form
-    with single_threaded_blas():
-        eigenvalues, vectors = np.linalg.eigh(matrix)
-    largest = np.abs(eigenvalues).max()
-    if eigenvalues[0] < -8 * len(matrix) * float(np.finfo(given.dtype).eps) * largest:
-        raise ValueError(
-            f"A must be positive semidefinite, but it has the eigenvalue {eigenvalues[0]:.6g}"
-        )
-    eigenvalues = eigenvalues.clip(min=0)
-    kept = eigenvalues > 0
-    kept[-1] = True
-    factor = vectors[:, kept] * np.sqrt(eigenvalues[kept])
+    factor = _factor(matrix, float(np.finfo(given.dtype).eps))
     return Divergence(
         "sqmahalanobis",
-        REALS,
+        replace(REALS, labels=tuple(A.columns)) if is_labelled(A) else REALS,
         (_FactoredNorm(PackedMatrix(factor)),),
         (replace(sqeuclidean.forms[0], factor=factor),),
         symmetric=True,
-        generator=QuadraticGenerator(matrix, eigenvalues),
-        recipe=(sqmahalanobis, (given,)),
+        generator=QuadraticGenerator(matrix),
+        recipe=(sqmahalanobis, (A.copy() if is_labelled(A) else given,)),
         width=len(matrix),
+    )
+
+
+def _factor(matrix: np.ndarray, rounding: float) -> np.ndarray:
+    """An L with LLᵀ = matrix.
+
+    The diagonal is scaled to 1 first, or coordinates in small units would drown in the rounding
+    of those in large ones. Only if that scales rounding noise up to a negative eigenvalue is the
+    matrix taken as it is.
+    """
+    diagonal = np.diag(matrix)
+    for scales in (
+        np.sqrt(np.where(diagonal > 0, diagonal, abs(diagonal).max() or 1.0)),
+        np.ones(len(matrix)),
+    ):
+        with single_threaded_blas():
+            eigenvalues, vectors = np.linalg.eigh(matrix / scales / scales[:, None])
+        kept = eigenvalues > 0
+        kept[-1] = True
+        factor = scales[:, None] * vectors[:, kept] * np.sqrt(eigenvalues[kept].clip(min=0))
+        allowed = 8 * len(matrix) * rounding * np.abs(eigenvalues).max()
+        if eigenvalues[0] >= -allowed:
+            return factor
+    raise ValueError(
+        f"A must be positive semidefinite, but it has the eigenvalue {eigenvalues[0]:.6g}"
     )
 
 
@@ -95,7 +119,11 @@ def sqmmd(positions: Any, bandwidth: float) -> Divergence:
     _check_size(len(points))
     with np.errstate(over="ignore"):
         gram = np.exp(-0.5 * (cdist(points, points) / bandwidth) ** 2)
-    return replace(sqmahalanobis(gram), name="sqmmd", recipe=(sqmmd, (points, bandwidth)))
+    domain, kept = REALS, points
+    if is_labelled(positions):
+        domain, kept = replace(REALS, labels=tuple(positions.index)), positions.copy()
+    recipe = (sqmmd, (kept, bandwidth))
+    return replace(sqmahalanobis(gram), name="sqmmd", domain=domain, recipe=recipe)
 
 
 def _check_size(count: int) -> None:

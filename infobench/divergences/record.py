@@ -12,6 +12,7 @@ from infobench.divergences.domain import Domain
 from infobench.divergences.forms import Form
 from infobench.divergences.generators import Elementwise, Generator
 from infobench.divergences.inputs import Rows, aligned, alike, as_rows_or_vector, is_sparse
+from infobench.divergences.one_row import against_one_row
 from infobench.divergences.sums import Link, Stage, TermSum
 from infobench.kernels.pointwise import Pointwise
 from infobench.kernels.threads import run_tasks, spans
@@ -135,7 +136,7 @@ class Divergence:
             pair = np.argmax(np.isnan(values))
             raise ValueError(
                 f"{self.name} is not defined from row {i[pair]} of the first argument to row "
-                f"{j[pair]} of the second: its functions give NaN there"
+                f"{j[pair]} of the second: its functions overflow or give NaN there"
             )
         return values
 
@@ -175,9 +176,22 @@ class Divergence:
         cuts = [0, *np.flatnonzero(np.diff(task)) + 1, len(i)]
         return list(map(slice, cuts[:-1], cuts[1:]))
 
+    def _against_one_row(self, P: Rows, Q: Rows, count: int) -> np.ndarray:
+        """Values, or NaN, where sparse rows meet a single much longer one."""
+        for divergence, rows, single in ((self, P, Q), (self.reversed, Q, P)):
+            total = divergence.sparse_sum if is_sparse(P) and single.shape[0] == 1 else None
+            if total is not None and single.nnz * count > 4 * rows.nnz:
+                values = against_one_row(total, rows, single)
+                if 0 in divergence.poles[0]:  # a shorter row lacks one of the long row's entries
+                    values[np.diff(rows.indptr) < single.nnz] = math.inf
+                return values
+        return np.full(count, math.nan)
+
     def _paired(self, p: Any, q: Any) -> Any:
         names = ("p", "q")
         q = aligned(p, q, names, axes=(-1, -2))
+        self.domain.check_labels(p, "p")
+        self.domain.check_labels(q, "q")
         (P, p_is_vector), (Q, q_is_vector) = as_rows_or_vector(p, "p"), as_rows_or_vector(q, "q")
         P, Q = alike(P, Q, names)
         single = p_is_vector and q_is_vector
@@ -190,7 +204,9 @@ class Divergence:
             i, j = _partners(P.shape[0], Q.shape[0])
             self.check(P, "p")
             self.check(Q, "q")
-            values = self.of_pairs(P, Q, i, j)
+            values = self._against_one_row(P, Q, len(i))
+            pending = np.flatnonzero(np.isnan(values)) if is_sparse(P) else slice(None)
+            values[pending] = self.of_pairs(P, Q, i[pending], j[pending])
             value = float(values[0]) if single else values
         if P.dtype == np.float64:
             return value

@@ -45,6 +45,7 @@ class Points(NamedTuple):
 
 def as_points(data: Any, name: str, divergence: Divergence) -> Points:
     """A vector or rows of the domain, for a result that is dense and as large as they are."""
+    divergence.domain.check_labels(data, name)
     rows, is_vector = as_rows_or_vector(data, name)
     divergence.check(rows, name)
     return Points(dense_copy(rows), is_vector, rows.dtype)

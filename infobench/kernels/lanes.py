@@ -175,6 +175,15 @@ def where(condition: Lanes, if_true: Any, if_false: Any) -> Lanes:
     return Lanes(builder, chosen)
 
 
+def rarely(condition: Lanes, if_true: Callable[[], Lanes], if_false: Lanes) -> Lanes:
+    """As `where`, but `if_true()` is computed only when some lane needs it."""
+    builder, result = condition.builder, Variable(if_false)
+    mask = builder.bitcast(condition.value, ir.IntType(condition.count))
+    with builder.if_then(builder.icmp_unsigned("!=", mask, mask.type(0)), likely=False):
+        result.set(where(condition, if_true(), if_false))
+    return result.get()
+
+
 def maximum(a: Lanes, b: Any) -> Lanes:
     return where(a > b, a, b)
 

@@ -48,8 +48,9 @@ class UserFunction:
         except (numba.core.errors.NumbaError, TypeError) as error:
             raise ValueError(
                 f"Numba cannot compile {role} as a function from one float to one float. Keep to "
-                f"arithmetic, math, NumPy's scalar functions and @numba.njit helpers.\n{error}"
-            ) from None
+                "arithmetic, `x if c else y`, one-argument functions of math and NumPy, and "
+                "helpers under @numba.njit. Numba's own message is above."
+            ) from error
         self._traceable = _copied(plain, _MATH_STAND_INS)
         self.is_vectorised = _can_trace(self._traceable)
 
@@ -81,11 +82,13 @@ def _copied(function: FunctionType, stand_ins: dict[int, Any]) -> FunctionType:
     """The function with its own copy of its surroundings, some of them replaced."""
 
     def replaced(value: Any) -> Any:
-        return stand_ins.get(id(value), value)
+        return value.copy() if isinstance(value, np.ndarray) else stand_ins.get(id(value), value)
 
-    scope = {name: replaced(value) for name, value in function.__globals__.items()}
+    scope = dict(function.__globals__)
+    scope |= {name: replaced(scope[name]) for name in function.__code__.co_names if name in scope}
+    defaults = tuple(map(replaced, function.__defaults__ or ())) or None
     cells = tuple(CellType(replaced(cell.cell_contents)) for cell in function.__closure__ or ())
-    return FunctionType(function.__code__, scope, None, function.__defaults__, cells)
+    return FunctionType(function.__code__, scope, None, defaults, cells)
 
 
 def _can_trace(function: FunctionType) -> bool:

@@ -76,6 +76,8 @@ def distortion(
         raise ValueError(f"X has {n} rows but Z has {images.shape[0]}; each row needs its image")
     if n < 2:
         raise ValueError(f"distortion needs at least 2 rows; X has {n}")
+    before.domain.check_labels(X, "X")
+    after.domain.check_labels(Z, "Z")
     before.check(points, "X")
     after.check(images, "Z")
 

@@ -76,6 +76,7 @@ def mu_similarity(
     divergence, rows = catalogue.divergence(divergence), as_rows(X, "X")
     n = rows.shape[0]
     chosen = _chosen_rows(n, sample, random_state)
+    divergence.domain.check_labels(X, "X")
     divergence.check(rows, "X")
 
     scanned = as_rows((rows if len(chosen) == n else rows[chosen]).astype(np.float64), "X")
@@ -106,8 +107,13 @@ def _chosen_rows(n: int, sample: Any, random_state: Any) -> np.ndarray:
 def _curvature_ratios(divergence: Divergence, rows: Rows) -> tuple[float | None, float | None]:
     if divergence.generator is None:
         return None, None
+    if is_sparse(rows) and divergence.term is not None and rows.nnz < rows.shape[1]:
+        # One column of zeros stands for all the unused ones.
+        used, columns = np.unique(rows.indices, return_inverse=True)
+        rows = type(rows)((rows.data, columns, rows.indptr), (rows.shape[0], len(used) + 1))
     box = rows.min(axis=0), rows.max(axis=0)
-    low, high = (np.ravel(x.toarray() if is_sparse(x) else x).astype(np.float64) for x in box)
+    # Curvatures can leave the range of float64 when their ratios do not.
+    low, high = (np.ravel(x.toarray() if is_sparse(x) else x).astype(np.longdouble) for x in box)
     least, greatest = divergence.generator.curvature_range(low, high)
     with np.errstate(all="ignore"):
         overall, each = greatest.max() / least.min(), greatest / least

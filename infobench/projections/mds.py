@@ -175,10 +175,11 @@ def _drawn_start(
 ) -> np.ndarray:
     n = len(wanted)
     noise = rng.standard_normal((n, k))
-    if one_of(init, "init, if not an array,", ("classical", "random")) == "random":
-        return noise * wanted.mean() / math.sqrt(2 * k)
+    one_of(init, "init, if not an array,", ("classical", "random"))
     if not wanted.any():
         return np.ones((n, k)) * sphere
+    if init == "random":
+        return noise * wanted.mean() / math.sqrt(2 * k)
     products = np.cos(wanted) if sphere else -0.5 * wanted**2
     if not sphere:
         products -= products.mean(axis=0)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from infobench.divergences import catalogue
-from infobench.divergences.inputs import Rows, aligned, alike, as_rows, is_sparse
+from infobench.divergences.inputs import Rows, aligned, alike, as_rows, is_labelled, is_sparse
 from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel
 from infobench.kernels.memory import allocate
@@ -42,8 +42,12 @@ def pairwise(
            [  inf, 0.   ]])
     """
     if divergence is None:
-        raise TypeError("pairwise needs a divergence, as in pairwise(X, divergence='js')")
+        raise TypeError(
+            "pairwise needs a divergence, and its second argument is Y: "
+            "write pairwise(X, divergence='js') or pairwise(X, Y, 'js')"
+        )
     divergence = catalogue.divergence(divergence)
+    divergence.domain.check_labels(*((X, "X") if is_labelled(X) else (Y, "Y")))
     left = right = as_rows(X, "X")
     if Y is not None and Y is not X:
         left, right = alike(left, as_rows(aligned(X, Y, ("X", "Y"), axes=(-1,)), "Y"), ("X", "Y"))
@@ -106,6 +110,7 @@ def pdist(X: Any, divergence: str | Divergence, *, out: Any = None) -> np.ndarra
             f"pdist needs a symmetric divergence, and {divergence.name} is not; "
             "infobench.pairwise gives both directions"
         )
+    divergence.domain.check_labels(X, "X")
     rows = as_rows(X, "X")
     n = rows.shape[0]
     result = _destination(out, (n * (n - 1) // 2,), rows, rows)

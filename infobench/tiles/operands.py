@@ -36,10 +36,11 @@ class Plan:
         self._limit = feature_limit(dtype)
         if form.factor is not None:
             self._factor = PackedMatrix(form.factor)
-            # A coordinate of a row's image errs by about √d units in the last place of
-            # ‖row‖·‖column‖, and an error e in the image changes a value v by 2e√v.
-            error_squared = len(mean) * 2.0**-106 * np.einsum("ij,ij->", form.factor, form.factor)
-            self._per_squared_norm = 8 * margin**2 * float(error_squared)
+            # Coordinate k enters a row's image with the weight sₖ = ‖factor[k]‖. The image errs
+            # by about d units in the last place of ‖row·s‖, and an error e in it changes a
+            # value v by 2e√v.
+            squared_weights = np.einsum("ij,ij->i", form.factor, form.factor)
+            self._per_square = 8 * (margin * len(mean) * 2.0**-53) ** 2 * squared_weights
 
     def operand(
         self, rows: np.ndarray, position: int, argument: int, poles: tuple[float, ...]
@@ -50,7 +51,7 @@ class Plan:
         if form.factor is not None:
             with np.errstate(all="ignore"):
                 centred = rows - self._mean
-                terms[1] += self._per_squared_norm * np.einsum("ij,ij->i", centred, centred)
+                terms[1] += np.einsum("ij,ij,j->i", centred, centred, self._per_square)
             rows = self._factor.after(centred)
         side, other = form.sides[argument], form.sides[1 - argument]
         weight = form.link.weight if form.link and form.link.weight is not None else 0.0

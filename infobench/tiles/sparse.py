@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from infobench.divergences.inputs import Rows
+from infobench.divergences.inputs import Rows, row_sums
 from infobench.divergences.record import Divergence
 from infobench.divergences.sums import TermSum
 from infobench.kernels.compile import kernel, readonly
@@ -62,18 +62,13 @@ def _alone(rows: Rows, total: TermSum, zero_is_pole: bool) -> tuple[np.ndarray, 
     infinite = np.isinf(alone) & zero_is_pole  # a mere overflow is left to repair
     weight, needed = total.link and total.link.weight, margin(rows.dtype, total.link)
 
-    def by_row(entries: np.ndarray, dtype: type) -> np.ndarray:
-        sums: np.ndarray = np.zeros(len(lengths), dtype)
-        sums[lengths > 0] = np.add.reduceat(entries, rows.indptr[:-1][lengths > 0], dtype=dtype)
-        return sums
-
     with np.errstate(over="ignore"):
-        offsets = by_row(np.where(infinite, 0.0, alone), np.float64)
+        offsets = row_sums(np.where(infinite, 0.0, alone), rows.indptr)
         # The same floats are added and taken away again, so only the sums' roundings are left.
         thresholds = offsets * ((2 * lengths + 8) * 2.0**-53 * needed)
-        masses = weight * by_row(rows.data, np.float64) if weight else np.zeros(len(lengths))
+        masses = weight * row_sums(rows.data, rows.indptr) if weight else np.zeros(len(lengths))
     terms = np.stack([offsets, thresholds, masses])
-    return alone, terms, by_row(infinite, np.int32)
+    return alone, terms, row_sums(infinite, rows.indptr, np.int32)
 
 
 def _used_columns(X: Rows, Y: Rows) -> tuple[np.ndarray, np.ndarray, int]:

@@ -91,3 +91,15 @@ def test_a_million_equal_terms_sum_accurately():
     expected = 10**6 * exact("generalized_kl", [0.1], [0.3])
     assert math.isclose(ib.generalized_kl(p, q), expected, rel_tol=1e-12)
     assert math.isclose(ib.generalized_kl(p[None], q)[0], expected, rel_tol=1e-12)
+
+
+@pytest.mark.parametrize("name", [*CATALOGUE, "renyi:100000"])
+def test_sparse_rows_against_one_long_row(name):
+    D, rng = ib.divergence(name), np.random.default_rng(2)
+    if D.domain.low > 0:
+        pytest.skip("zeros are outside the domain")
+    X = rows_in(D.domain, rng, 40, 90, "mostly_zero")
+    for kind in ("plain", "zeros"):
+        X[0] = q = rows_in(D.domain, rng, 1, 90, kind)[0]
+        assert_accurate(D(csr_array(X), q), D(X, q), 1e-12)
+        assert_accurate(D(q, csr_array(X)), D(q, X), 1e-12)

@@ -123,3 +123,46 @@ def test_tracing_agrees_with_numba(function, vectorised):
     x = np.array([-1e300, -2, -0.5, 0, 1e-310, 0.3, 1, 2, 50, np.inf, np.nan])
     assert own.is_vectorised == vectorised
     np.testing.assert_allclose(Pointwise(lambda a, _: own(a))(x), list(map(own.at, x)), rtol=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("name", "small"),
+    [
+        ("kl", 1e-307),
+        ("kl", 5e-324),
+        ("triangular", 1e-200),
+        ("reverse:kl", 5e-324),
+        ("sqhellinger", 1e-320),
+    ],
+)
+def test_f_divergences_survive_ratios_at_which_f_overflows(name, small):
+    p, q = [0.5, 0.5], [small, 1.0]
+    D = ib.divergence(name)
+    assert_accurate([TWINS[name](p, q), TWINS[name](q, p)], [D(p, q), D(q, p)], 1e-9)
+
+
+def test_powers_survive_ratios_at_which_f_overflows():
+    pearson, p, q = ib.f_divergence(lambda t: (t - 1) ** 2), [0.5, 0.5], [1e-160, 1.0]
+    assert_accurate(pearson(p, q), 2.5e159, 1e-9)
+    p, q = [1e-320, 1], [1e-10, 1]
+    assert_accurate(TWINS["reverse:chi_square"](p, q), ib.chi_square(q, p), 1e-9)
+
+
+def test_a_gradient_that_overflows_is_an_error_and_not_a_value():
+    for p in (1e-310, 3e-310):
+        with pytest.raises(ValueError, match="overflow"):
+            TWINS["itakura_saito"]([p], [2e-310])
+
+
+def test_cancellation_inside_phi_is_avoided_too():
+    D = ib.bregman(lambda x: x - np.log(x) - 1, lambda x: 1 - 1 / x, lambda x: 1 / x**2)
+    q = np.full((6, 1), 1.001)
+    p = q * (1 + 10.0 ** -np.arange(4, 10)[:, None])
+    assert_accurate(D(p, q), ib.itakura_saito(p, q), 1e-11)
+
+
+def test_arrays_are_read_when_the_divergence_is_made():
+    power = np.array([2.0])
+    D = ib.f_divergence(lambda t: abs(t - 1) ** power[0])
+    power[0] = 4
+    assert D([0.75, 0.25], [0.5, 0.5]) == 0.25

@@ -1,8 +1,11 @@
 import pickle
+from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.sparse import csr_array
+from scipy.spatial.distance import pdist
 
 import infobench as ib
 from tests.samples import rows_in
@@ -46,3 +49,30 @@ def test_mmd_grows_with_the_shift():
 def test_bad_forms_are_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_coordinates_in_very_different_units():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 6)) @ rng.normal(size=(6, 6)) * [1, 1e4, 1e-4, 1, 1e4, 1e-4]
+    A = np.linalg.inv(np.cov(X.T))
+    np.testing.assert_allclose(
+        ib.pdist(X, ib.sqmahalanobis(A)), pdist(X, "mahalanobis", VI=A) ** 2, rtol=1e-9
+    )
+
+
+def test_the_matrixs_labels_are_never_paired_by_position():
+    A = pd.DataFrame([[0, 1], [100, 0]], index=["a", "b"], columns=["b", "a"])
+    X = pd.DataFrame({"a": [1.0, 0, 2], "b": [0.0, 0, 1]})
+    for D in (ib.sqmahalanobis(A), ib.sqmmd(pd.Series({"b": 0, "a": 1}), 1)):
+        D = pickle.loads(pickle.dumps(D))
+        assert D(X[["b", "a"]].iloc[0], [0, 0]) == pytest.approx(1)
+        calls = [
+            partial(D, X, X),
+            partial(ib.pairwise, X.to_numpy(), X, D),
+            *(partial(function, X, D) for function in (ib.pdist, ib.mu_similarity)),
+            partial(ib.distortion, X, X, D),
+            partial(ib.NearestNeighbors(n_neighbors=1, divergence=D).fit, X),
+        ]
+        for call in calls:
+            with pytest.raises(ValueError, match=r"built for the coordinates \['b', 'a'\]"):
+                call()

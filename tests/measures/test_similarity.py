@@ -66,3 +66,12 @@ def test_many_rows_need_a_sample():
     a, b, c = X[list(result.triple)]
     D = ib.generalized_kl
     assert result.triangle_ratio == pytest.approx(D(a, c) / (D(a, b) + D(b, c)))
+
+
+def test_curvatures_beyond_the_float_range_and_very_wide_rows():
+    if np.finfo(np.longdouble).maxexp > 1024:
+        assert ib.mu_similarity([[-750], [-749.5], [-749]], "exponential").mu == pytest.approx(
+            math.e
+        )
+    wide = csr_array(([1.0, 2.0, 3.0], [5, 5, 10**11], [0, 1, 2, 3]), (3, 10**12))
+    assert ib.mu_similarity(wide, "exponential").mu == pytest.approx(math.exp(3))

@@ -121,3 +121,9 @@ def test_it_passes_scikit_learns_checks_on_distances(monkeypatch):
 
     monkeypatch.setattr(ib.MDS, "_checked_rows", as_distances)
     assert not failed_checks(ib.MDS(max_iter=5))
+
+
+@pytest.mark.parametrize("space", ["euclidean", "sphere"])
+def test_a_random_start_puts_coincident_points_together(space):
+    embedding = ib.MDS(3, space=space, init="random").fit_transform(np.zeros((4, 4)))
+    assert np.ptp(embedding, axis=0).tolist() == [0, 0, 0]
