@@ -30,6 +30,7 @@ _LAZY_NAMES: dict[str, str] = {
     "SphereProjection": "projections.euclidean",
     "load_sweep": "claims.sweeps",
     "min_dim": "projections.bounds",
+    "read_table": "tables.reading",
     "plot_sweep": "claims.sweeps",
     "sweep": "claims.sweeps",
 }

@@ -36,8 +36,7 @@ def load(
     Parameters
     ----------
     data : str or path
-        One of `NAMES`, or a file: `.npy`, SciPy's sparse `.npz`, or text with one row a line,
-        split by commas or white space. A file's rows are not normalised.
+        One of `NAMES`, or a file that `read_table` reads. A file's rows are not normalised.
     n : int, optional
         How many rows. The digits and files give a random subset, or all of them by default.
         The others default to 1000.
@@ -47,7 +46,7 @@ def load(
 
     Returns
     -------
-    ndarray, or a CSR array for "sparse" and `.npz`
+    ndarray, or a CSR array for "sparse" and the sparse formats
 
     Examples
     --------
@@ -70,26 +69,7 @@ def load(
 def _read(data: Any) -> Any:
     if not isinstance(data, str | os.PathLike) or not Path(data).is_file():
         raise ValueError(f"data={str(data)!r} is neither a file nor one of {', '.join(NAMES)}")
-    path = Path(data)
-    readers: dict[str, Callable[[Path], Any]] = {".npy": np.load, ".npz": _read_sparse}
-    try:
-        rows = readers.get(path.suffix.lower(), _read_text)(path)
-    except (ValueError, EOFError) as error:
-        raise ValueError(f"{path} is not a plain table of numbers: {error}") from error
-    if rows.ndim != 2 or 0 in rows.shape or rows.dtype.kind not in "biuf":
-        raise ValueError(f"{path} must hold rows of real numbers; got {rows.dtype} {rows.shape}")
-    return rows
+    from infobench.tables.reading import load_table
+    from infobench.tables.table import Options
 
-
-def _read_sparse(path: Path) -> Any:
-    from scipy.sparse import csr_array, load_npz
-
-    return csr_array(load_npz(path))
-
-
-def _read_text(path: Path) -> np.ndarray:
-    lines = [line.partition("#")[0].strip() for line in path.read_text("utf-8-sig").splitlines()]
-    lines = [line for line in lines if line]
-    if not lines:
-        raise ValueError("it has no rows")
-    return np.loadtxt(lines, delimiter="," if "," in lines[0] else None, ndmin=2)
+    return load_table(Path(data), Options()).values

@@ -83,10 +83,10 @@ def test_files_are_read_as_they_are(tmp_path, name):
     assert len({*map(tuple, subset)} & {*map(tuple, rows)}) == 3
 
 
-@pytest.mark.parametrize("text", ["", "a,b\n1,2\n", "1 2\n3\n", "1,,2\n"])
-def test_files_that_are_not_plain_numbers_are_refused(tmp_path, text):
+@pytest.mark.parametrize("text", ["", "a,b\n1,2\n3,x\n", "1 2\n3\n", "1,,2\n"])
+def test_files_that_are_not_numbers_are_refused(tmp_path, text):
     (tmp_path / "bad.csv").write_text(text)
-    with pytest.raises(ValueError, match=r"bad\.csv is not a plain table"):
+    with pytest.raises(ValueError, match=r"bad\.csv: "):
         datasets.load(tmp_path / "bad.csv")
 
 

@@ -1,0 +1,1 @@
+"""Users' files, read as labelled tables with one distribution a row."""

@@ -1,0 +1,252 @@
+import csv
+import gzip
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import infobench as ib
+
+VALUES = [[1200.5, 3, 0], [4, 15.5, 2], [9, 1, 3456]]
+ROWS, COLUMNS = ["s 1", "NA", "007"], ["oak", "ash", "elm"]
+CLEAN = "site,oak,ash,elm\ns 1,1200.5,3,0\nNA,4,15.5,2\n007,9,1,3456\n"
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+SPACED = CLEAN.replace("s 1", '"s 1"').replace(",", "   ")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="table.csv", **options):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return ib.read_table(path, **options)
+
+    return read
+
+
+SAME = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "pipes": CLEAN.replace(",", "|"),
+    "padded": CLEAN.replace(",", " , "),
+    "spaces": SPACED,
+    "spaces under a title": "Table 1 of 2\n\n" + SPACED,
+    "spaces and decimal commas": SPACED.replace(".", ","),
+    "R": SPACED.removeprefix("site"),
+    "R with tabs": CLEAN.removeprefix("site,").replace(",", "\t"),
+    "empty corner": CLEAN.removeprefix("site"),
+    "Windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "old Mac": CLEAN.replace("\n", "\r"),
+    "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "decimal commas": GERMAN,
+    "quoted decimal commas": CLEAN.replace("1200.5", '"1200,5"').replace("15.5", '"15,5"'),
+    "thousands points": GERMAN.replace("1200", "1.200").replace("3456", "3.456"),
+    "thousands spaces": GERMAN.replace("1200", "1\u00a0200"),
+    "thousands commas": CLEAN.replace("1200.5", '"1,200.5"').replace("3456", '"3,456"'),
+    "title": "Trees, by site\n\n" + CLEAN,
+    "padded title": "Trees,,,\n,,,\n" + CLEAN,
+    "details": "Exported,2024\nRows,3\n" + CLEAN,
+    "groups": ",broad,,other\n" + CLEAN,
+    "sep line": "sep=;\n" + GERMAN,
+    "comments": "# made in 2024\n" * 100 + CLEAN + "# end\n",
+    "fence": f"```csv\n{CLEAN}```\n",
+    "empty rows": CLEAN.replace("\nNA", "\n\n   \n,,,\nNA") + ",,,\n\n",
+    "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
+    "totals": CLEAN + "Total,1213.5,19.5,3458\n",
+    "row sums": "site,oak,ash,elm,Sum\ns 1,1200.5,3,0,1203.5\nNA,4,15.5,2,21.5\n007,9,1,3456,3466",
+    "notes": "site,kind,oak,ash,elm,note\ns 1,a,1200.5,3,0,x\nNA,a,4,15.5,2,\n007,b,9,1,3456,y\n",
+    "labels last": "oak,ash,elm,site\n1200.5,3,0,s 1\n4,15.5,2,NA\n9,1,3456,007\n",
+    "NUL": CLEAN.replace("NA", "NA\0"),
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_files_as_people_save_them_read_as_the_clean_one(read, name):
+    table = read(SAME[name])
+    assert table.to_numpy().tolist() == VALUES
+    assert (list(table.index), list(table.columns)) == (ROWS, COLUMNS)
+
+
+def test_gzip_and_transposition(read):
+    table = read(gzip.compress(CLEAN.encode()), "TABLE.CSV.GZ", transpose=True)
+    assert table.T.to_numpy().tolist() == VALUES
+    assert (list(table.index), list(table.columns)) == (COLUMNS, ROWS)
+
+
+def test_what_is_left_out_is_noted(read):
+    notes = read("Trees\n" + SAME["notes"] + "Total,,1213.5,19.5,3458,\n").attrs["notes"]
+    assert notes == [
+        "skipped 1 title line",
+        "left out the text column 'kind'",
+        "left out the text column 'note'",
+        "left out the row of totals",
+    ]
+
+
+def test_a_sample_called_total_that_is_no_total_is_kept(read):
+    assert list(read(CLEAN + "Total,1,2,3\n").index) == [*ROWS, "Total"]
+
+
+@pytest.mark.parametrize(
+    ("label", "encoding", "given"),
+    [
+        ("Genève, São Paulo", "cp1252", None),
+        ("13 ℃, 57 µm, 51 ㎡, № 23", "utf-8", None),
+        ("東京サンプル", "cp932", None),
+        ("Łódź", "cp1250", "cp1250"),
+    ],
+)
+def test_encodings(read, label, encoding, given):
+    table = read(GERMAN.replace("s 1", label).encode(encoding), encoding=given)
+    assert table.index[0] == label
+
+
+@pytest.mark.parametrize("title", ["", "# Constructed from biom file\n"])
+@pytest.mark.parametrize("taxonomy", [("", "", ""), ("\ttaxonomy", "\tk__A; p__1", "\t")])
+@pytest.mark.parametrize("samples", [["a", "b", "c"], ["10", "3", "7"]])
+def test_biom_tables_have_samples_in_columns(read, title, taxonomy, samples):
+    lines = ["\t".join(["#OTU ID", *samples]), "0\t1.0\t2.0\t3.0", "1\t4.0\t5.0\t0.0"]
+    text = title + "".join(f"{line}{end}\n" for line, end in zip(lines, taxonomy, strict=True))
+    table = read(text)
+    assert table.to_numpy().tolist() == [[1, 4], [2, 5], [3, 0]]
+    assert (list(table.index), list(table.columns)) == (samples, ["0", "1"])
+    assert read(text, transpose=True).equals(table)
+    assert read(text, transpose=False).equals(table.T)
+
+
+def test_the_biom_title_is_enough(read):
+    table = read("# Constructed from biom file\nfeature\ta\tb\n5\t1\t2\n9\t3\t4\n")
+    assert table.loc["b"].to_dict() == {"5": 2, "9": 4}
+
+
+@pytest.mark.parametrize(
+    ("text", "values", "rows", "columns"),
+    [
+        ("1,2,3\n3,1,2\n", [[1, 2, 3], [3, 1, 2]], [0, 1], [0, 1, 2]),
+        ("0,1\n0.5,0.5\n0.25,0.75", [[0, 1], [0.5, 0.5], [0.25, 0.75]], [0, 1, 2], [0, 1]),
+        ("  1e-1  9e-1\n  5e-1  5e-1\n", [[0.1, 0.9], [0.5, 0.5]], [0, 1], [0, 1]),
+        ("0,5 0,5\n0,25 0,75\n", [[0.5, 0.5], [0.25, 0.75]], [0, 1], [0, 1]),
+        ("Topic shares\n.5 .25 .25\n1 0 0\n", [[0.5, 0.25, 0.25], [1, 0, 0]], [0, 1], [0, 1, 2]),
+        ("# a b\n1 2\n4 3\n", [[1, 2], [4, 3]], [0, 1], ["a", "b"]),
+        ("a,b\n25%,75 %\n", [[0.25, 0.75]], [0], ["a", "b"]),
+        ("a,1,2\nb,4,3\n", [[1, 2], [4, 3]], ["a", "b"], [0, 1]),
+        ("day 1 2,1,2\nday 1 3,4,3\n", [[1, 2], [4, 3]], ["day 1 2", "day 1 3"], [0, 1]),
+        ("#1,1,2\n#2,4,3\n", [[1, 2], [4, 3]], ["#1", "#2"], [0, 1]),
+        ("x,a,b\n007,1,2\n12,4,3\n", [[1, 2], [4, 3]], ["007", "12"], ["a", "b"]),
+        ("SampleID,a,b\n7,1,2\n1e3,4,3\n", [[1, 2], [4, 3]], ["7", "1e3"], ["a", "b"]),
+        ("sample,400,410\na,1,2\nb,4,3\n", [[1, 2], [4, 3]], ["a", "b"], ["400", "410"]),
+        ("x,400,410\n5,1,2\n3,4,3\n9,1,1", [[1, 2], [4, 3], [1, 1]], list("539"), ["400", "410"]),
+        (",0,1\n0,1,2\n1,4,3\n", [[1, 2], [4, 3]], ["0", "1"], ["0", "1"]),
+        (
+            "0,1,2\n.5,.25,.25\n.1,.2,.7\n",
+            [[0.5, 0.25, 0.25], [0.1, 0.2, 0.7]],
+            [0, 1],
+            list("012"),
+        ),
+        ("id,a,a\nNA,1,2\nNA,4,3\n", [[1, 2], [4, 3]], ["NA", "NA"], ["a", "a"]),
+        ("x,NA,K\na,1,2\nb,4,3\n", [[1, 2], [4, 3]], ["a", "b"], ["NA", "K"]),
+        ("a,b,plot_id\n1,2,7\n4,3,5\n", [[1, 2], [4, 3]], ["7", "5"], ["a", "b"]),
+        ("1.125\t2.375\n", [[1.125, 2.375]], [0], [0, 1]),
+        ("1\n2.5\n", [[1], [2.5]], [0, 1], [0]),
+    ],
+)
+def test_layouts(read, text, values, rows, columns):
+    options = {"header": True, "labels": True} if text.startswith("x,400") else {}
+    table = read(text, **options)
+    assert table.to_numpy().tolist() == values
+    assert (list(table.index), list(table.columns)) == (rows, columns)
+
+
+@pytest.mark.parametrize(
+    ("text", "option", "choice", "first_row"),
+    [
+        ("id;a;b\nx;1,234;5\n", "decimal", ",", [1.234, 5]),
+        ("id;a;b\nx;1.234;5\n", "decimal", ",", [1234, 5]),
+        ("id;a;b\n" + "x;1;5\n" * 99 + "y;1.020;2\n", "decimal", ",", [1, 5]),
+        ("id\ta\tb\nx\t1.200\t5\n", "decimal", ",", [1200, 5]),
+        ('id,a,b\nx,"1,234",5\n', "decimal", ".", [1234, 5]),
+        ("land,2001,2002,2003\nx,5,1,2\ny,4,3,9\n", "header", True, [5, 1, 2]),
+        ("1,2,3\n.5,.25,.25\n.1,.2,.7\n", "header", False, [1, 2, 3]),
+        ("mouse,a,b\n12,.5,.5\n17,.1,.9\n3,1,0\n", "labels", True, [0.5, 0.5]),
+        ("1,9,2\n2,3,3\n3,8,1\n4,1,1\n5,2,7\n", "labels", False, [1, 9, 2]),
+    ],
+)
+def test_a_doubt_is_an_error_that_names_its_option(read, text, option, choice, first_row):
+    with pytest.raises(ValueError, match=f"--{option}"):
+        read(text)
+    assert read(text, **{option: choice}).iloc[0].tolist() == first_row
+
+
+def test_skip_passes_over_a_title_that_looks_like_the_header(read):
+    assert read("a,b,c,d\n" + CLEAN, skip=1).equals(read(CLEAN))
+
+
+@pytest.mark.parametrize("cell", ["", "NA", "nan", "inf", "1e999", "ca. 5", "#DIV/0!", "True"])
+@pytest.mark.parametrize("row", [0, 1, 99])
+@pytest.mark.parametrize("column", [0, 2])
+@pytest.mark.parametrize("form", ["labelled", "header", "bare"])
+def test_a_bad_cell_is_named_wherever_it_stands(read, cell, row, column, form):
+    cells = [[str(7 - i % 3), "2.5", "1"] for i in range(100)]
+    cells[row][column] = cell
+    place = f"row {row}, column {column}"
+    if form != "bare":
+        cells, place = [COLUMNS, *cells], f"row {row}, column '{COLUMNS[column]}'"
+    if form == "labelled":
+        cells = [[f"r{i - 1}", *line] for i, line in enumerate(cells)]
+        place = f"row 'r{row}', column '{COLUMNS[column]}'"
+    with pytest.raises(ValueError, match=rf"table\.csv: {place}"):
+        read("\n".join(map(",".join, cells)))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("site,oak,ash\n", "no rows of numbers"),
+        ("#SampleID\tVar\nS1\tlow\nS2\thigh\n", "no rows of numbers"),
+        (CLEAN + "x,1,2\n", "row 'x', column 'elm' is empty"),
+        (CLEAN + "x,1,2,3,4\n", "'x' is longer than the others: '4'"),
+        (CLEAN.replace("3,0\n", "3,0,8\n"), "'s 1' is longer"),
+        (CLEAN + "x,,,\n", "row 'x', column 'oak' is empty"),
+        (CLEAN.replace("1200.5,3,0", ",,"), "row 's 1', column 'oak' is empty"),
+        (CLEAN.replace("1200.5,3,0", "a,b,c"), "row 's 1', column 'oak' is 'a'"),
+        (CLEAN.replace("elm", "elm,yew"), "row 's 1', column 'yew' is empty"),
+        ("x,NA,NA\ny,1,2\nz,3,4\n", "row 'x', column 0 .* is 'NA'"),
+        ("id,a,b\nx,1,NA\ny,2,NA\n", "row 'x', column 'b' is 'NA'"),
+        ("id,a,b,c\nx,1,u,3\ny,2,v,4\n", "row 'x', column 'b' is 'u'"),
+        ("a,b\n1,2\nx,4\n5,6\n", "is 'x'.*--labels"),
+        (GERMAN + "x;1.5;2;3\n", "row 'x', column 'oak' is '1.5'.*decimal mark"),
+        (CLEAN + '"x,1,2,3\ny,1,2,3\n', "is empty"),
+        ("#OTU ID\ta\tb\nt1\t1\t\nt2\t1\t2\n", "row 't1', column 'b' is empty"),
+        (bytes(range(256)) * 4, "table.csv: "),
+    ],
+)
+def test_what_is_no_table_is_refused_with_the_cause(read, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(content)
+
+
+def test_a_cut_gzip_file_and_bad_options_are_refused(read):
+    with pytest.raises(ValueError, match="not a whole gzip file"):
+        read(gzip.compress(CLEAN.encode())[:-12], "table.csv.gz")
+    for option in ({"encoding": "klingon"}, {"decimal": ";"}, {"skip": -1}, {"header": 0}):
+        with pytest.raises(ValueError, match=next(iter(option))):
+            read(CLEAN, **option)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_whatever_pandas_writes_comes_back_to_the_last_bit(read, seed):
+    rng = np.random.default_rng(seed)
+    n, d = rng.integers(3, 90), rng.integers(2, 12)
+    values = rng.dirichlet(np.full(d, 0.2), n) if seed % 2 else rng.poisson(30, (n, d))
+    odd = ['a "b"', "c,d;e", "f\tg", "h\ni", "é 中", "=1+1", "NA", "007", "<b>"]
+    rows = [f"{rng.choice(odd)}{'' if i % 5 == 4 else f'x{i}'}" for i in range(n)]
+    frame = pd.DataFrame(values, rows, [f"{rng.choice(odd)}y{j}" for j in range(d)])
+    separator, decimal = [",.", "\t.", ";,", "\t,", "|."][seed % 5]
+    quoting = [csv.QUOTE_MINIMAL, csv.QUOTE_NONNUMERIC][seed % 3 == 0 and decimal == "."]
+    text = frame.to_csv(sep=separator, decimal=decimal, quoting=quoting)
+    for ending in ("", "\0"):  # which forces the reading cell by cell
+        table = read(text + ending)
+        assert np.array_equal(table, values)
+        assert (list(table.index), list(table.columns)) == (rows, list(frame.columns))
