@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from infobench.harness.exports import DIGITS, Summary
 from infobench.harness.figures import DOTS_PER_INCH
@@ -44,18 +44,22 @@ def write_report(
     provenance: Mapping[str, str],
 ) -> None:
     """`commands` holds, by a sweep's name, the command that reruns it."""
+    summaries = [summary for group in topics.values() for summary in group]
+    content = {"topics": topics, "commands": commands, "provenance": provenance}
+    write_page(path, __package__, "report.html", title=title, summaries=summaries, **content)
+
+
+def write_page(path: Path, package: str, template: str, **content: Any) -> None:
+    """Fill one of a package's templates, which may include the shared `head.html`."""
     pages = Environment(
-        loader=PackageLoader(__package__),
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader(__package__)]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     pages.filters |= {"number": _number, "image": _image}
-    summaries = [summary for group in topics.values() for summary in group]
-    page = pages.get_template("report.html").render(
-        title=title, topics=topics, summaries=summaries, commands=commands, provenance=provenance
-    )
+    page = pages.get_template(template).render(content)
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="backslashreplace")
 

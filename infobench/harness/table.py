@@ -95,14 +95,14 @@ def write_csv(frame: pd.DataFrame, path: Path, digits: int | None = None) -> Non
     frame = frame.copy(deep=False)
     for name in frame:
         if not is_numeric_dtype(frame[name]):
-            risky = {text: _as_text(text) for text in frame[name].unique() if _is_formula(text)}
+            risky = {text: as_text(text) for text in frame[name].unique() if _is_formula(text)}
             if risky:
                 frame[name] = frame[name].map(lambda text, risky=risky: risky.get(text, text))
     with replacing(path) as draft:
         frame.to_csv(
             draft,
             index=False,
-            header=[_as_text(name) for name in frame],
+            header=[as_text(name) for name in frame],
             float_format=f"%.{digits}g" if digits else None,
             lineterminator="\n",
         )
@@ -112,5 +112,5 @@ def _is_formula(value: Any) -> bool:
     return isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
 
 
-def _as_text(text: str) -> str:
+def as_text(text: str) -> str:
     return f"'{text}" if _is_formula(text) else text
