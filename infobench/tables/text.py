@@ -3,12 +3,11 @@
 import csv
 import io
 import math
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
-from typing import IO, Any
+from typing import IO
 
 import charset_normalizer
 import numpy as np
@@ -135,7 +134,7 @@ def _read_regular(
     stream = io.BytesIO(data)
     stream.seek(start)
     beside = [j for j in range(layout.left, layout.width) if j not in layout.numeric]
-    types: Any = defaultdict(lambda: np.float64, dict.fromkeys(beside, object))
+    types = dict.fromkeys(layout.numeric, "float64") | dict.fromkeys(beside, "object")
     try:
         frame = pd.read_csv(
             stream,

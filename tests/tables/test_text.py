@@ -68,6 +68,12 @@ def test_files_as_people_save_them_read_as_the_clean_one(read, name):
     assert (list(table.index), list(table.columns)) == (ROWS, COLUMNS)
 
 
+@pytest.mark.parametrize("name", ["clean", "spaces", "decimal commas", "empty rows", "notes"])
+def test_ordinary_files_are_not_read_cell_by_cell(read, monkeypatch, name):
+    monkeypatch.delattr("infobench.tables.grid.from_records")
+    assert read(SAME[name]).to_numpy().tolist() == VALUES
+
+
 def test_gzip_and_transposition(read):
     table = read(gzip.compress(CLEAN.encode()), "TABLE.CSV.GZ", transpose=True)
     assert table.T.to_numpy().tolist() == VALUES
