@@ -44,10 +44,10 @@ class Execution:
         if self.scheduler is not None:
             raise SweepError("give jobs or a scheduler, not both: a cluster has its own workers")
 
-    def connect(self) -> Backend:
+    def connect(self, progress: Progress) -> Backend:
         if self.scheduler is None:
             return LocalBackend(self.jobs or 1)
-        return DaskBackend(self.scheduler)
+        return DaskBackend(self.scheduler, progress.say)
 
 
 def default_folder(name: str) -> Path:
@@ -126,4 +126,5 @@ def _run(
     finished: Callable[[Plan], None],
 ) -> None:
     store.begin(plans, provenance(infobench.__version__, plans[0].job.code.package))
-    Runner(store, progress, fail_fast=execution.fail_fast).run(plans, execution.connect, finished)
+    runner = Runner(store, progress, fail_fast=execution.fail_fast)
+    runner.run(plans, lambda: execution.connect(progress), finished)

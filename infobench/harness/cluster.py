@@ -4,7 +4,9 @@ A Dask task hands its batch to a worker process of ours, just as a local thread 
 that crashes or hangs takes no Dask worker with it, and the values are the same.
 """
 
+import math
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from time import monotonic
@@ -13,7 +15,7 @@ from uuid import uuid4
 
 from infobench.harness.errors import SweepError, SweepStopped, explain
 from infobench.harness.processes import Deliver, Pool
-from infobench.harness.trial import Result
+from infobench.harness.trial import FAILED, Result
 from infobench.harness.worker import Job, Task
 
 _RECOUNT_SECONDS = 2.0
@@ -28,7 +30,7 @@ _lock = threading.Lock()
 class DaskBackend:
     """`scheduler` is an address, a cluster object or a `Client`."""
 
-    def __init__(self, scheduler: Any) -> None:
+    def __init__(self, scheduler: Any, say: Callable[[str], None]) -> None:
         try:
             from distributed import Client
         except ImportError:
@@ -42,7 +44,10 @@ class DaskBackend:
             raise SweepError(f"cannot reach the scheduler {scheduler!r}: {error}") from None
         self._executor = self._client.get_executor(pure=False)
         self._token = uuid4().hex
-        self._threads, self._counted = 0, -_RECOUNT_SECONDS
+        self._threads, self._counted = 0, -math.inf
+        self.capacity()
+        if not self._threads:
+            say("The scheduler has no workers yet; the sweep waits for them.")
 
     def capacity(self) -> int:
         if self._client.status != "running":
@@ -61,7 +66,7 @@ class DaskBackend:
 
         def hand_over(remote: Future[list[Result]]) -> None:
             try:
-                for task, result in zip(tasks, remote.result(), strict=False):
+                for task, result in zip(tasks, _results(remote), strict=False):
                     deliver(task, result)
             except SweepStopped as error:
                 delivered.set_exception(error)
@@ -81,6 +86,15 @@ class DaskBackend:
                 self._client.run(_close_pool, self._token, on_error="ignore")
         if self._owns_client:
             self._client.close()
+
+
+def _results(remote: Future[list[Result]]) -> list[Result]:
+    from distributed import KilledWorker
+
+    try:
+        return remote.result()
+    except KilledWorker:  # Dask has tried it on several workers already
+        return [Result(FAILED, "each Dask worker that ran it died", {}, lost_process=True)]
 
 
 class _Batch:

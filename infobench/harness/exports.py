@@ -116,8 +116,9 @@ def cell_table(outcome: Outcome) -> pd.DataFrame:
         judged = outcome.checks.dropna(axis=1, how="all")
     else:
         judged = table.frame.groupby(table.cell).size().to_frame("trials")
-    cells = table.cells.join(judged, lsuffix="_parameter")
-    return cells.join(table.means(), lsuffix="_parameter")
+    means = table.means()
+    clashes = {name: f"{name}_parameter" for name in (*judged, *means)}
+    return table.cells.rename(columns=clashes).join(judged).join(means)
 
 
 def _summarise(

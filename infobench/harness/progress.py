@@ -31,7 +31,6 @@ class Progress:
         )
         self._task = self._bar.add_task("", total=None)
         self._failed_cells: set[int] = set()
-        self.stored_before = 0
 
     def __enter__(self) -> Self:
         self._bar.start()
@@ -42,7 +41,8 @@ class Progress:
             self._bar.stop()
 
     def begin(self, done: int, total: int) -> None:
-        self.stored_before = done
+        if done:
+            self.say(f"{done} of {total} trials are stored already.")
         self._bar.update(self._task, completed=done, total=total)
 
     def advance(self, results: Sequence[tuple[Task, Result]]) -> None:

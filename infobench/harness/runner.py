@@ -14,7 +14,7 @@ from infobench.harness.store import Store
 from infobench.harness.trial import FAILED, Result
 from infobench.harness.worker import SLICE_SECONDS, Task
 
-# Processes that one cell may crash or hang before the run gives up on the rest of it.
+# Processes that one cell may crash or hang in a row before the run gives up on the rest of it.
 MOST_LOST_PROCESSES = 3
 _LARGEST_BATCH = 2000
 _STORE_EVERY_SECONDS = 0.03
@@ -106,7 +106,7 @@ class Runner:
                 if self._lost[task.cell] < MOST_LOST_PROCESSES:
                     tasks.append(task)
                 else:
-                    reason = f"not run: this cell lost {MOST_LOST_PROCESSES} processes"
+                    reason = f"not run: this cell lost {MOST_LOST_PROCESSES} processes in a row"
                     self._arrived.append((task, Result(FAILED, reason, {})))
             if tasks:
                 self._submit(_Batch(queue, tasks), backend)
@@ -117,8 +117,10 @@ class Runner:
             batch.seconds += result.seconds
             if result.status == FAILED:
                 self._failed = True
-                if result.lost_process:
-                    self._lost[task.cell] += 1
+            if result.lost_process:
+                self._lost[task.cell] += 1
+            else:
+                self._lost.pop(task.cell, None)
             self._arrived.append((task, result))
 
         batch.queue.running += 1

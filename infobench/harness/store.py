@@ -43,6 +43,12 @@ PRAGMA user_version = {VERSION};
 COMMIT;
 """
 _FINISHED = "FROM trials t WHERE t.cell = p.cell AND t.trial < p.trials AND t.status != 'failed'"
+_UNTRIED, _FAILED, _DONE = range(3)
+_STATES = f"""
+    SELECT trial,
+        CASE WHEN status != 'failed' THEN {_DONE}
+        WHEN seconds > 0 THEN {_FAILED} ELSE {_UNTRIED} END
+    FROM trials WHERE cell = ? AND trial < ?"""
 
 
 @contextmanager
@@ -138,20 +144,20 @@ class Store:
     def pending(self, name: str) -> Iterator[Task]:
         """The trials that are missing or have failed. No query stays open between them."""
         query = f"""
-            SELECT position, cell, trials, parameters, entropy, (SELECT count(*) {_FINISHED}) done
-            FROM planned p WHERE sweep = ? AND position > ? AND done < trials
+            SELECT position, cell, trials, parameters, entropy FROM planned p
+            WHERE sweep = ? AND position > ? AND (SELECT count(*) {_FINISHED}) < trials
             ORDER BY position LIMIT {_PAGE}"""
         last = -1
         while page := self._db.execute(query, [name, last]).fetchall():
             last = page[-1][0]
-            for _, cell, trials, text, entropy, done in page:
-                parameters, finished = json.loads(text), bytearray(trials)
-                if done:
-                    known = "SELECT trial FROM trials WHERE cell = ? AND trial < ? AND status != ?"
-                    for (trial,) in self._db.execute(known, [cell, trials, "failed"]):
-                        finished[trial] = True
-                for trial in range(trials):
-                    if not finished[trial]:
+            for _, cell, trials, text, entropy in page:
+                parameters, states = json.loads(text), bytearray(trials)
+                for trial, state in self._db.execute(_STATES, [cell, trials]):
+                    states[trial] = state
+                # Untried ones first, or the same crashes would make every run give up on them.
+                for wanted in (_UNTRIED, _FAILED):
+                    trial = -1
+                    while (trial := states.find(wanted, trial + 1)) >= 0:
                         yield Task(cell, trial, parameters, entropy)
 
     def add(self, results: Iterable[tuple[Task, Result]]) -> None:

@@ -1,0 +1,123 @@
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pandas as pd
+import psutil
+import pytest
+
+import infobench as ib
+from infobench.claims.running import Execution, plan_sweep, run_sweep
+from infobench.harness.definition import define, read_settings
+from infobench.harness.errors import SweepStopped
+from infobench.harness.store import open_store
+from infobench.kernels.threads import thread_count
+from tests.studies import Study, wait_for
+
+TROUBLE = """
+def run(*, rng, case):
+    note(case)
+    print("printing does no harm")
+    if (HERE / "mended").exists() or case == "fine":
+        return {"x": 1}
+    if case == "crash":
+        os.kill(os.getpid(), signal.SIGTERM)
+    if case == "hang":
+        sum(range(10**13))  # holds the GIL
+    if case == "exit":
+        raise SystemExit(0)
+    return {"x": [1, 2]} if case == "list" else {"x": 1 / 0}
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_a_failing_cell_costs_that_cell_only_and_is_tried_again(tmp_path):
+    cases = '["raise", "crash", "hang", "exit", "list", "fine"]'
+    study = Study(tmp_path, TROUBLE, f"time_limit = 1\n[grid]\ncase = {cases}")
+    result = study.run()
+    assert result.exit_code == 1
+    assert "failed: case = raise, trial = 0: ZeroDivisionError" in result.stderr
+    assert list(study.results["status"]) == ["failed"] * 5 + ["ok"]
+    causes = ["study.py:", "signal 15", "time limit of 1 s", "SystemExit", "one number"]
+    for cause, message in zip(causes, study.results["message"][:5], strict=True):
+        assert cause in message
+
+    (tmp_path / "mended").touch()
+    assert study.run().exit_code == 0
+    assert (len(study.calls), study.calls.count("fine")) == (11, 1)
+
+
+def test_a_cell_that_keeps_crashing_is_given_up(tmp_path):
+    study = Study(tmp_path, TROUBLE, 'trials = 50\n[grid]\ncase = ["crash", "fine"]')
+    assert study.run().exit_code == 1
+    assert study.calls.count("crash") == 3
+    assert list(study.results["status"]) == ["failed"] * 50 + ["ok"] * 50
+    with open_store(study.out, write=False) as store:  # the next run starts on the untried ones
+        assert [task.trial for task in store.pending("")] == [*range(3, 50), 0, 1, 2]
+
+
+def test_fail_fast_stops_and_exports_what_there_is(tmp_path):
+    study = Study(tmp_path, TROUBLE, 'trials = 9\n[grid]\ncase = ["raise", "fine"]')
+    result = study.run("--fail-fast")
+    assert (result.exit_code, study.calls, len(study.results)) == (1, ["raise"], 1)
+    assert "17 trials not run" in result.stdout
+
+
+def test_jobs_share_the_cores(tmp_path):
+    def threads(*, rng):
+        import threadpoolctl
+
+        blas = max(pool["num_threads"] for pool in threadpoolctl.threadpool_info())
+        return {"ours": thread_count(), "blas": blas, "process": os.getpid()}
+
+    found = ib.sweep(threads, trials=2, jobs=2, out=tmp_path)
+    assert found["process"].nunique() == 2
+    assert (set(found["ours"]), set(found["blas"])) == ({max(thread_count() // 2, 1)}, {1})
+
+
+def test_values_are_the_same_for_any_jobs_order_or_back_end(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    source = """
+    from helper import draw
+    def run(*, rng, n):
+        note(n, os.getppid())
+        while n == 7 and (HERE / "hold").exists():
+            time.sleep(0.02)
+        return {"x": draw(rng, n)}
+    """
+    study = Study(tmp_path, source, f"trials = 4\n[grid]\nn = {list(range(1, 13))}")
+    (tmp_path / "helper.py").write_text("def draw(rng, n): return rng.random(n) @ rng.random(n)")
+    one = ib.sweep(study.file, out=tmp_path / "one")
+    two = ib.sweep(study.file, {"n": range(12, 0, -1)}, jobs=2, out=tmp_path / "two")
+    pd.testing.assert_frame_equal(two.sort_values(["n", "trial"], ignore_index=True), one)
+
+    plan = plan_sweep(define(read_settings(study.file), tmp_path))
+    for name in ("study.py", "helper.py", "calls"):  # so the workers have only what is sent
+        (tmp_path / name).unlink()
+    (tmp_path / "hold").touch()
+    loopback = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
+    with (
+        distributed.LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", silence_logs=50, **loopback
+        ) as cluster,
+        ThreadPoolExecutor(1) as background,
+    ):
+        execution = Execution(scheduler=cluster.scheduler_address)
+        running = background.submit(run_sweep, plan, study.out, execution)
+        try:
+            wait_for(lambda: running.done() or any(call.startswith("7 ") for call in study.calls))
+            held = next(call for call in study.calls if call.startswith("7 "))
+            dask_worker = psutil.Process(int(held.split()[1]))
+            assert psutil.Process() in dask_worker.parents()
+            dask_worker.kill()
+        finally:
+            (tmp_path / "hold").unlink()
+        pd.testing.assert_frame_equal(running.result()[0].frame, one)
+    assert len(study.calls) > len(one)
+    assert (study.out / "results.csv").read_bytes() == (tmp_path / "one/results.csv").read_bytes()
+
+
+def test_a_worker_with_another_infobench_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("infobench.claims.running.package_digest", lambda: "another")
+    with pytest.raises(SweepStopped, match="its copy of infobench"):
+        ib.sweep(Study(tmp_path).file, out=tmp_path)

@@ -1,0 +1,29 @@
+from infobench.harness.fingerprint import fingerprint
+
+CELL = """
+import numba, numpy as np
+LIMIT, NAMES, UNUSED = np.arange(3), {"a", "b"}, 1
+class Model:
+    def score(self): return 1
+@numba.njit
+def fast(x): return x + 2
+def again(n): return again(n - 1) if n else 3
+def run(*, rng, n=4):
+    return {"x": [Model().score() + fast(n) + again(n) + LIMIT.sum() for _ in NAMES]}
+"""
+
+
+def identity(source, file="cell-1"):
+    notebook = {"__name__": "__main__", "__file__": file}
+    exec(compile(source, file, "exec"), notebook)
+    return fingerprint(notebook["run"])[0]
+
+
+def test_a_notebook_function_keeps_its_identity_when_it_is_defined_again():
+    assert identity(CELL) == identity("\n\n" + CELL.replace('"}, 1', '"}, 2'), "cell-2")
+
+
+def test_any_change_to_what_it_uses_changes_it():
+    edits = [("return 1", "return 5"), ("+ 2", "+ 5"), ("else 3", "else 5"), ("n=4", "n=5")]
+    edits += [("arange(3)", "arange(5)"), ('"b"', '"c"'), (".sum()", ".max()")]
+    assert len({identity(CELL), *(identity(CELL.replace(*edit)) for edit in edits)}) == 8

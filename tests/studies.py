@@ -1,0 +1,71 @@
+"""A user's study in a folder: a sweep file, its module, and the commands run on them."""
+
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import pandas as pd
+from typer.testing import CliRunner
+
+import infobench
+from infobench.cli import app
+
+# Each call leaves a line in `calls`, so that tests can see what ran.
+PRELUDE = """
+import os, signal, time
+from pathlib import Path
+HERE = Path(__file__).parent
+def note(*words):
+    with open(HERE / "calls", "a") as calls:
+        print(*words, file=calls)
+"""
+DRAW = """
+def run(*, rng, n, scale=1.0):
+    note(n, scale)
+    return {"x": scale * rng.random()}
+"""
+
+
+class Study:
+    def __init__(self, folder, source=DRAW, settings="[grid]\nn = [1, 2]"):
+        self.folder, self.file, self.out = folder, folder / "study.toml", folder / "out"
+        self.write(source, settings)
+
+    def write(self, source=None, settings=None):
+        if source is not None:
+            (self.folder / "study.py").write_text(PRELUDE + textwrap.dedent(source), "utf-8")
+        if settings is not None:
+            self.file.write_text(f'experiment = "study:run"\n{textwrap.dedent(settings)}', "utf-8")
+
+    def run(self, *options):
+        return command("sweep", self.file, "--out", self.out, *options)
+
+    def start(self, *options, **popen):
+        """The same command in a process of its own."""
+        arguments = ["-m", "infobench", "sweep", self.file, "--out", self.out, *options]
+        environment = os.environ | {"PYTHONPATH": str(Path(infobench.__file__).parents[1])}
+        popen = {"env": environment, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | popen
+        return subprocess.Popen([sys.executable, *arguments], text=True, **popen)
+
+    @property
+    def calls(self):
+        path = self.folder / "calls"
+        return path.read_text().splitlines() if path.exists() else []
+
+    @property
+    def results(self):
+        return pd.read_csv(self.out / "results.csv")
+
+
+def command(*arguments):
+    return CliRunner().invoke(app, [str(a) for a in arguments], catch_exceptions=False)
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
