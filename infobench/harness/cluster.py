@@ -7,7 +7,7 @@ that crashes or hangs takes no Dask worker with it, and the values are the same.
 import math
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from contextlib import suppress
 from time import monotonic
 from typing import Any
@@ -93,6 +93,8 @@ def _results(remote: Future[list[Result]]) -> list[Result]:
 
     try:
         return remote.result()
+    except CancelledError:
+        raise SweepStopped("the scheduler has gone, or has cancelled the work") from None
     except KilledWorker:  # Dask has tried it on several workers already
         return [Result(FAILED, "each Dask worker that ran it died", {}, lost_process=True)]
 

@@ -33,7 +33,7 @@ def default_plots(table: Table, rules: Sequence[Rule]) -> dict[str, list[Curve]]
                 measure,
                 by=[name for name in swept if name != x and counts[name] <= len(MARKERS)][:1],
                 bounds=labels,
-                spread="rate" if is_rate else "mean" if _is_flag(trials[measure]) else "range",
+                spread="rate" if is_rate else "mean" if _is_flag(trials[measure]) else "deciles",
                 logx=_spans(trials[x], 10) and not _is_evenly_spaced(trials[x]),
                 logy=_spans(trials[measure], 100),
             )

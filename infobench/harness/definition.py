@@ -122,6 +122,8 @@ def _grid(table: Mapping[str, Any], trials: int) -> Grid:
 
 
 def _axes(table: Mapping[str, Any]) -> Axes:
+    if "exclude" in table:
+        raise SweepError("'exclude' is no parameter; write it as a table of its own, [[exclude]]")
     return {name: _values(name, written) for name, written in table.items()}
 
 

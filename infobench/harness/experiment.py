@@ -79,7 +79,8 @@ def from_reference(reference: str, folder: Path, package: str) -> tuple[Code, Ca
     try:
         module = _import(module_name, folder)
         # Importing may have changed the search path, or loaded modules by a computed name.
-        files = {n: vars(sys.modules[n]).get("__file__") for n in {*sys.modules} - loaded_before}
+        new = {n: getattr(sys.modules[n], "__dict__", {}) for n in {*sys.modules} - loaded_before}
+        files = {name: members.get("__file__") for name, members in new.items()}
         loaded = [name for name, file in files.items() if file and not is_installed(file)]
         sources = collect([module_name, *loaded], home) | sources
         search_path = tuple(sys.path)

@@ -35,6 +35,8 @@ class Parameters:
         for name in names:
             if name in ("rng", *OWN_COLUMNS):
                 raise SweepError(f"{name!r} cannot be a parameter: the sweep sets it itself")
+            if name not in self._declared and name in ("seed", "time_limit"):
+                raise SweepError(f"{name!r} is no parameter here; write it above the first table")
             if name not in self._declared and not self._takes_any:
                 raise SweepError(unknown("parameter", name, [*self._declared, "trials"]))
         for name, parameter in self._declared.items():

@@ -26,6 +26,7 @@ _MOST_POSITIONS = 200  # beyond which neighbouring values of x are pooled
 
 _SPREADS = {
     "range": "median and range",
+    "deciles": "median and 10th to 90th percentile",
     "mean": "mean and 90% interval",
     "rate": "rate and 90% interval",
     "max": "largest, down to the median",
@@ -73,6 +74,8 @@ class _Panel:
         axes: Axes,
         series: list[tuple[dict[str, Any], pd.DataFrame]],
         place: Callable[[Any], Any],
+        average: str = "median",
+        offsets: Sequence[float] = (),
     ) -> None:
         for (bound, label), dashes in zip(self.bounds.items(), cycle(_DASHES)):
             style: dict[str, Any] = {"linestyle": dashes, "linewidth": 1.1, "zorder": 1.5}
@@ -80,16 +83,21 @@ class _Panel:
                 axes.axhline(bound, color="black", label=label, **style)
                 continue
             lines = [
-                (look["color"], rows[bound].groupby(place(rows[self.x])).median().dropna())
-                for look, rows in series
+                (index, rows[bound].groupby(place(rows[self.x])).agg(average).dropna())
+                for index, (_, rows) in enumerate(series)
                 if bound in rows and rows[bound].notna().any()
             ]
             if not lines:
                 continue
             shared = all(_same_line(line, lines[0][1]) for _, line in lines)
-            for colour, line in [("black", lines[0][1])] if shared else lines:
-                marker = "_" if len(line) == 1 else None
-                axes.plot(line.index, line, color=colour, marker=marker, markersize=16, **style)
+            for index, line in lines[:1] if shared else lines:
+                look = {**style, "color": "black" if shared else series[index][0]["color"]}
+                if offsets:  # positions that stand for texts are not joined up
+                    x = line.index.to_numpy(dtype=float) + (0 if shared else offsets[index])
+                    half = 0.4 if shared else 0.4 / len(series)
+                    axes.hlines(line, x - half, x + half, **look)
+                else:
+                    axes.plot(line.index, line, marker="_" if len(line) == 1 else "", ms=16, **look)
             axes.plot([], [], color="black", label=label, **style)
 
     def _finish(self, axes: Axes, legend_title: str | None) -> None:
@@ -117,9 +125,9 @@ class Curve(_Panel):
         Keeps the trials whose column has this value, or one of this list.
     bounds : dict
         From a column or a number to its label. Each is drawn as a broken line.
-    spread : {"range", "mean", "rate", "max", "min"}
-        The median within the range; the mean or the rate of 1s within its interval; or the
-        extreme, with a band back to the median.
+    spread : {"range", "deciles", "mean", "rate", "max", "min"}
+        The median within the range or the outer deciles; the mean or the rate of 1s within its
+        interval; or the extreme, with a band back to the median.
     xlabel, ylabel, title : str
     logx, logy : bool
 
@@ -130,7 +138,7 @@ class Curve(_Panel):
     """
 
     _: KW_ONLY
-    spread: Literal["range", "mean", "rate", "max", "min"] = "range"
+    spread: Literal["range", "deciles", "mean", "rate", "max", "min"] = "range"
 
     def __call__(self, axes: Axes, trials: pd.DataFrame) -> None:
         trials = self._select(trials)
@@ -145,17 +153,21 @@ class Curve(_Panel):
             return x.map(positions) if named else x
 
         series = list(self._series(trials)) if len(trials) else []
+        offsets = [0.8 * ((i + 0.5) / len(series) - 0.5) for i in range(len(series))] * named
         for index, (look, rows) in enumerate(series):
             centre, low, high = self._summarise(rows[self.y].astype(float), place(rows[self.x]))
             x = centre.index.to_numpy(dtype=float)
             if named or len(x) == 1:
-                x = x + named * 0.6 * ((index + 0.5) / len(series) - 0.5)
+                x = x + (offsets[index] if named else 0)
                 axes.vlines(x, low, high, color=look["color"], linewidth=1.2)
                 axes.plot(x, centre, linestyle="none", **look)
             else:
-                axes.fill_between(x, low, high, color=look["color"], alpha=0.18, linewidth=0)
+                shade = min(0.18, 0.6 / len(series))
+                axes.fill_between(x, low, high, color=look["color"], alpha=shade, linewidth=0)
                 axes.plot(x, centre, markevery=max(len(x) // _MOST_MARKERS, 1), **look)
-        self._draw_bounds(axes, series, place)
+        # Where cells are pooled, a mean or a rate is bounded by the mean of their bounds.
+        average = "mean" if self.spread in ("mean", "rate") else "median"
+        self._draw_bounds(axes, series, place, average, offsets)
         if positions:
             labels = [_tick(name) for name in positions]
             slanted = sum(map(len, labels)) > 40
@@ -163,7 +175,8 @@ class Curve(_Panel):
             step = -(-len(labels) // 20)
             axes.set_xticks(range(0, len(labels), step), labels[::step], **turn)
             axes.set_xlim(-0.5, len(labels) - 0.5)
-        self._finish(axes, _SPREADS[self.spread])
+        repeated = any(rows[self.x].duplicated().any() for _, rows in series)
+        self._finish(axes, _SPREADS[self.spread] if repeated else None)
 
     def _summarise(self, values: pd.Series, x: pd.Series) -> tuple[pd.Series, Any, Any]:
         groups = values.groupby(x)
@@ -172,6 +185,8 @@ class Curve(_Panel):
         if self.spread == "mean":
             mean, margin = groups.mean(), mean_margin(groups.std(), groups.size(), HOLD_LEVEL)
             return mean, mean - margin, mean + margin
+        if self.spread == "deciles":
+            return groups.median(), groups.quantile(0.1), groups.quantile(0.9)
         low, median, high = groups.min(), groups.median(), groups.max()
         spreads = {"max": (high, median, high), "min": (low, low, median)}
         return spreads.get(self.spread, (median, low, high))

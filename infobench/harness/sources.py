@@ -63,12 +63,14 @@ def collect(names: Iterable[str], home: str) -> dict[str, Source]:
 
 
 def is_installed(path: str) -> bool:
-    return Path(path).resolve().as_posix().startswith(_library_folders())
+    return Path(path).resolve().as_posix().startswith(_library_folders(*map(str, sys.path)))
 
 
 @cache
-def _library_folders() -> tuple[str, ...]:
+def _library_folders(*search_path: str) -> tuple[str, ...]:
     folders = [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
+    # Clusters put their libraries on PYTHONPATH.
+    folders += [folder for folder in search_path if any(Path(folder).glob("*.dist-info"))]
     return tuple(f"{Path(folder).resolve().as_posix()}/" for folder in folders)
 
 

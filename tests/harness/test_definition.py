@@ -68,6 +68,7 @@ def test_a_cells_seed_depends_on_its_parameters_and_the_seed_alone(tmp_path):
         ({"exclude": {"m": 1}}, "in 'exclude': 'm'"),
         ({"grid": {"n": [10, 25]}, "exclude": {"n": 250}}, "250; the nearest is '25'"),
         ({"exclude": {"n": 1}}, "leaves no cell"),
+        ({"grid": {"n": 1, "seed": 3}}, "write it above the first table"),
         ({"trials": 0}, "'trials' must be a whole number"),
         ({"time_limit": "1h"}, "'time_limit' must be"),
         ({"trials": 10**8}, "100,000,000 trials; the limit is 10,000,000"),
@@ -108,7 +109,12 @@ def test_the_command_refuses_a_bad_file_and_writes_nothing(tmp_path, text, messa
 
 def test_bad_usage(tmp_path):
     study = Study(tmp_path)
-    for options in (["--jobs", 0], ["--profile", "ful"], ["--profile", "full"], ["--out", study.file]):
+    for options in (
+        ["--jobs", 0],
+        ["--profile", "ful"],
+        ["--profile", "full"],
+        ["--out", study.file],
+    ):
         assert study.run(*options).exit_code == 2
     assert command("sweep", tmp_path / "absent.toml").exit_code == 2
     assert command("plot", tmp_path).exit_code == 2
