@@ -137,12 +137,13 @@ def _show_estimate(found: "Estimate", jobs: int) -> None:
     if not found.probed:
         echo("Nothing is left to run.")
         return
-    about = "at least" if found.cut_short else "about"
     units = ((86400, "days"), (3600, "hours"), (60, "minutes"), (1, "seconds"))
     size, unit = next((u for u in units if found.seconds >= 2 * u[0]), units[-1])
     basis = f"on {_count(jobs, 'job')}, from timing {_count(found.probed, 'cell')}"
-    echo(f"Estimated time: {about} {found.seconds / size:.1f} {unit} {basis}")
-    echo(f"Estimated memory: {about} {found.bytes_a_job / 1e6:.0f} MB a job")
+    echo(f"Estimated time: about {found.seconds / size:.1f} {unit} {basis}")
+    echo(f"Estimated memory: about {found.bytes_a_job / 1e6:.0f} MB a job")
+    if found.cut_short:
+        echo("A timed trial was cut off before its end, so both may be far higher.")
     for error in found.errors:
         echo(f"failed: {error}", err=True)
     if found.errors:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from time import perf_counter
 
 import numpy as np
 import pandas as pd
@@ -33,7 +32,7 @@ class Estimate:
     seconds: float = 0.0
     bytes_a_job: int = 0
     probed: int = 0
-    cut_short: bool = False  # so the figures are lower bounds
+    cut_short: bool = False  # a timed trial did not end, so both figures may be far too low
     errors: Sequence[str] = ()
 
 
@@ -114,15 +113,16 @@ def _probe(job: Job, cells: list[Cell], jobs: int) -> tuple[list[Result], int]:
                 if worker.process.poll() is not None:
                     worker.close()
                     worker = Worker(threads)
-                start = perf_counter()
                 attempts: list[Result] = []
-                # A cell's first call may compile or import, so it is timed again.
+                # A cell's first call may import or load, so it is timed again.
                 while len(attempts) < 2 and all(r.status != FAILED for r in attempts):
                     result, peak = _time_once(executor, worker, job, cell)
+                    if result.lost_process:  # then its time includes any compilation
+                        result = result._replace(seconds=min(result.seconds, PROBE_SECONDS))
                     attempts.append(result)
                     memory = max(memory, peak)
                 results.append(min(attempts, key=lambda result: result.seconds))
-                spent += perf_counter() - start
+                spent += sum(result.seconds for result in attempts)
                 if spent > PROBE_SECONDS and len(results) > 1:
                     break
         finally:

@@ -79,7 +79,7 @@ def _png(figure: Figure) -> bytes:
     )
     image = Image.fromarray(pixels[crop]).convert("RGB")
     # A palette makes the file a third of the size.
-    image = image.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+    image = image.quantize(256, Image.Quantize.MEDIANCUT, dither=Image.Dither.NONE)
     buffer = io.BytesIO()
     image.save(buffer, "png", dpi=(DOTS_PER_INCH, DOTS_PER_INCH))
     return buffer.getvalue()

@@ -4,7 +4,6 @@ It reads batches from its standard input, and answers each with `READY` (or the 
 cannot run), a result for every trial as it ends, and None.
 """
 
-import faulthandler
 import os
 import pickle
 import sys
@@ -20,6 +19,7 @@ from infobench.harness.cells import DataFile, arguments
 from infobench.harness.errors import explain
 from infobench.harness.experiment import Code
 from infobench.harness.sources import package_digest
+from infobench.harness.stopwatch import Stopwatch
 from infobench.harness.trial import FAILED, Result, run_trial
 
 READY = "ready"
@@ -62,7 +62,7 @@ def serve() -> None:
         except OSError:
             os._exit(0)
 
-    package = package_digest()
+    package, stopwatch = package_digest(), Stopwatch()
     while True:
         new_job, tasks = inbox.get()
         if new_job is not None:
@@ -77,7 +77,7 @@ def serve() -> None:
         reply(READY)
         deadline = perf_counter() + SLICE_SECONDS
         for task in tasks:
-            reply(tuple(_attempt(function, job, task, nowhere)))
+            reply(tuple(_attempt(function, job, task, stopwatch)))
             if perf_counter() > deadline:
                 break
         reply(None)
@@ -90,10 +90,8 @@ def _listen(requests: IO[bytes], inbox: SimpleQueue[Any]) -> None:
     os._exit(0)  # the sweep has gone, even if it was killed
 
 
-def _attempt(function: Callable[..., Any], job: Job, task: Task, nowhere: int) -> Result:
-    start = perf_counter()
-    if job.time_limit:  # this watchdog needs no GIL, so it also ends compiled code
-        faulthandler.dump_traceback_later(job.time_limit, exit=True, file=nowhere)
+def _attempt(function: Callable[..., Any], job: Job, task: Task, stopwatch: Stopwatch) -> Result:
+    stopwatch.start(job.time_limit)
     try:
         given = arguments(task.parameters, job.files)
         result = run_trial(
@@ -101,6 +99,4 @@ def _attempt(function: Callable[..., Any], job: Job, task: Task, nowhere: int) -
         )
     except BaseException as error:
         result = Result(FAILED, explain(error), {})
-    if job.time_limit:
-        faulthandler.cancel_dump_traceback_later()
-    return Result(*result[:3], perf_counter() - start)
+    return Result(*result[:3], stopwatch.stop())

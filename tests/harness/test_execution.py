@@ -15,9 +15,14 @@ from infobench.kernels.threads import thread_count
 from tests.studies import Study, wait_for
 
 TROUBLE = """
+import numba
 def run(*, rng, case):
     note(case)
     print("printing does no harm")
+    if case == "compile":
+        with numba.core.compiler_lock.global_compiler_lock:
+            time.sleep(1.2)
+        case = "fine"
     if (HERE / "mended").exists() or case == "fine":
         return {"x": 1}
     if case == "crash":
@@ -32,7 +37,7 @@ def run(*, rng, case):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_a_failing_cell_costs_that_cell_only_and_is_tried_again(tmp_path):
-    cases = '["raise", "crash", "hang", "exit", "list", "fine"]'
+    cases = '["raise", "crash", "hang", "exit", "list", "compile"]'
     study = Study(tmp_path, TROUBLE, f"time_limit = 1\n[grid]\ncase = {cases}")
     result = study.run()
     assert result.exit_code == 1
@@ -44,7 +49,7 @@ def test_a_failing_cell_costs_that_cell_only_and_is_tried_again(tmp_path):
 
     (tmp_path / "mended").touch()
     assert study.run().exit_code == 0
-    assert (len(study.calls), study.calls.count("fine")) == (11, 1)
+    assert (len(study.calls), study.calls.count("compile")) == (11, 1)
 
 
 def test_a_cell_that_keeps_crashing_is_given_up(tmp_path):
