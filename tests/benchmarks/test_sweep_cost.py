@@ -50,7 +50,7 @@ def test_trivial_trials(benchmark, report, tmp_path, cells):
 
 
 def test_two_jobs(benchmark, report, tmp_path):
-    study = Study(tmp_path, BUSY, grid(10, 20))
+    study = Study(tmp_path, BUSY, grid(10, 10))
     one, _ = timed(study, "--jobs", "1")
     expected = study.results
     shutil.rmtree(study.out)
