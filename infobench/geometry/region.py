@@ -79,4 +79,10 @@ def region(point: Any, mu: float, divergence: str | Divergence) -> Region:
             middle = np.sqrt(good) * np.sqrt(bad)
             passed = fits(middle)
             good, bad = np.where(passed, middle, good), np.where(passed, bad, middle)
-        return box(np.where(fits(good), good, 0))
+        # Turning points are found on a grid that all sides share, so a side that just fitted may
+        # just fail beside the final others. One that never fits ends with no width.
+        for share in (1e-12, 1e-9, 1e-6, 1e-3, 0.5, 1.0):
+            if (passed := fits(good)).all():
+                break
+            good = np.where(passed, good, good * (1 - share))
+        return box(good)

@@ -23,6 +23,13 @@ def test_the_box_is_the_widest_with_this_mu(divergence, point, radius, mu):
     np.testing.assert_allclose(point - low, radius(point, mu), rtol=1e-8)
 
 
+def test_sides_that_hold_a_turning_point_keep_their_width():
+    point = np.geomspace(1, 1 / 9, 256) / 2
+    low, high = ib.geometry.region(point, 1.25, "logistic")
+    nearest, furthest = np.clip(0.5, low, high), np.where(low < 1 - high, low, high)
+    np.testing.assert_allclose(nearest * (1 - nearest) / (furthest * (1 - furthest)), 1.25)
+
+
 def test_a_zero_gets_no_width_and_a_flat_divergence_the_whole_reach():
     box = ib.geometry.region([0, 1], 2, "kl")
     assert box.low[0] == box.high[0] == 0
