@@ -73,6 +73,12 @@ def run_sweep(
     plan: Plan, folder: Path, execution: Execution, command: str = ""
 ) -> tuple[Table, Summary]:
     """Run what the folder's store lacks, and export everything."""
+    exports = [(folder / name).resolve() for name in ("results.csv", "cells.csv")]
+    for name, file in plan.job.files.items():
+        if Path(file.path).resolve() in exports:
+            raise SweepError(
+                f"the results would overwrite the data file {name}; use another folder"
+            )
     with open_store(folder, write=True) as store:
         with Progress() as progress:
             _run(store, [plan], execution, progress, lambda _: None)

@@ -107,6 +107,13 @@ def test_the_command_refuses_a_bad_file_and_writes_nothing(tmp_path, text, messa
     assert (result.exit_code, message in result.stderr, study.out.exists()) == (2, True, False)
 
 
+def test_a_data_file_is_never_overwritten(tmp_path):
+    study = Study(tmp_path, "def run(rng, data): return {}", '[grid]\ndata = "cells.csv"')
+    (tmp_path / "cells.csv").write_text("1,2")
+    assert study.run("--out", tmp_path).exit_code == 2
+    assert (tmp_path / "cells.csv").read_text() == "1,2"
+
+
 def test_bad_usage(tmp_path):
     study = Study(tmp_path)
     for options in (
