@@ -102,6 +102,7 @@ js = Divergence(
     ),
     symmetric=True,
     spectrum=lambda omega: _sech(np.pi * omega) / (2 * (1 + 4 * omega**2)),
+    is_jensen_shannon=True,
 )
 jensenshannon = root_of(js, "jensenshannon", degree=1)
 

@@ -35,6 +35,8 @@ class Divergence:
     spectrum : function or None
         The κ with D = Σ ∫ |√p·exp(iω ln p) − √q·exp(iω ln q)|² κ(ω) dω. With `is_hellinger`,
         all of its weight is at ω = 0.
+    is_jensen_shannon : bool
+        Whether D is the entropy of the midpoint less the mean of the two entropies.
 
     Examples
     --------
@@ -57,6 +59,7 @@ class Divergence:
     generator: Generator | None = None
     spectrum: Elementwise | None = None
     is_hellinger: bool = False
+    is_jensen_shannon: bool = False
     # The fields above describe the unswapped divergence; the properties below, this one.
     swapped: bool = False
     # A function and its arguments that build the unswapped record again, if its name does not.
