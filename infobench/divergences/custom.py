@@ -108,7 +108,7 @@ def bregman(
         _on_arrays(curvature) if curvature else partial(_derivative, grad_on_arrays, interval),
         _on_arrays(compiled["grad_inverse"])
         if grad_inverse is not None
-        else partial(_inverse, grad_on_arrays, interval),
+        else partial(invert_increasing, grad_on_arrays, interval),
     )
     record = separable_bregman(name, interval, Pointwise(term), Pointwise(gradient_gap), generator)
     portable = {role: function.portable for role, function in compiled.items()}
@@ -317,7 +317,7 @@ def _derivative(grad: Elementwise, domain: Domain, x: np.ndarray) -> np.ndarray:
     return np.where(np.isinf(slope), np.inf, np.where(best_change < 1e-3, best, flat))
 
 
-def _inverse(grad: Elementwise, domain: Domain, y: np.ndarray) -> np.ndarray:
+def invert_increasing(grad: Elementwise, domain: Domain, y: np.ndarray) -> np.ndarray:
     inside = _PROBES[domain.contains(_PROBES)]
     anchor = inside[len(inside) // 2] if len(inside) else domain.low / 2 + domain.high / 2
     before, after = bisect(
