@@ -1,5 +1,6 @@
 """Rows in a box on which a Bregman divergence has a given μ."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,7 @@ def box(
     return centre + _radius(D, centre, number_between(mu, "mu", 1)) * (offsets / abs(offsets).max())
 
 
+@lru_cache(maxsize=256)
 def _radius(D: Divergence, centre: float, mu: float) -> float:
     phi = D.generator
     if not isinstance(phi, SeparableGenerator):
