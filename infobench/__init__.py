@@ -22,6 +22,7 @@ _LAZY_MODULES: set[str] = {"datasets", "geometry"}
 _LAZY_NAMES: dict[str, str] = {
     "CapProjection": "projections.cap",
     "FeatureMap": "projections.feature_map",
+    "KMeans": "cluster.kmeans",
     "MDS": "projections.mds",
     "InfiniteNeighborsWarning": "neighbors.estimator",
     "NearestNeighbors": "neighbors.estimator",

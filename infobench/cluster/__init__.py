@@ -1,0 +1,1 @@
+"""k-means under Bregman, Hellinger and Jensen–Shannon divergences."""

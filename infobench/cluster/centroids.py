@@ -1,0 +1,160 @@
+"""For each divergence that has one, the rule for the centre c that minimises Σ w·D(row‖c)."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from infobench.cluster.entries import RunningSums, group_sums
+from infobench.cluster.js_centroids import js_centroids
+from infobench.cluster.problem import Problem, differs_from
+from infobench.divergences.custom import invert_increasing
+from infobench.divergences.generators import SeparableGenerator
+from infobench.divergences.inputs import is_sparse
+from infobench.divergences.record import Divergence
+from infobench.kernels.lanes import Lanes, sqrt
+from infobench.kernels.pointwise import Pointwise
+
+# From the labels and the clusters' weights, as a column, to their centres. No cluster is empty.
+Update = Callable[[np.ndarray, np.ndarray], np.ndarray]
+Rule = Callable[[Problem, tuple[int, int]], Update]
+
+
+def centroid_rule(divergence: Divergence) -> Rule:
+    """The rule that the record implies, or a ValueError."""
+    if divergence.generator is not None:
+        return _dual_means if divergence.swapped else _means
+    if divergence.is_hellinger:
+        return _root_means
+    if divergence.is_jensen_shannon:
+        return js_centroids
+    raise ValueError(
+        f"{divergence.name} has no centroid rule, so k-means cannot use it; it takes Bregman "
+        "divergences such as kl, their reverses, sqhellinger and js"
+    )
+
+
+def check_centroids_exist(problem: Problem) -> None:
+    """Refuse rows of which some group has no centre at a finite divergence."""
+    divergence, forced = problem.divergence, problem.divergence.poles[0]
+    # A centre has to be at a pole of the first argument wherever one of its rows is.
+    columns = [problem.count_at(pole) > 0 for pole in forced]
+    if forced and divergence.domain.is_simplex and columns[0].all():
+        cause = "the rows share no support: each column is zero in some row"
+    elif len(forced) == 2 and (columns[0] & columns[1]).any():
+        cause = f"column {np.argmax(columns[0] & columns[1])} holds both 0 and 1"
+    else:
+        return
+    raise ValueError(
+        f"under {divergence.name} no centre is at a finite divergence from all rows, because "
+        f"{cause}; use {divergence.reversed.name}, or smooth the rows, as "
+        "infobench.normalize(X, pseudocount=...) does"
+    )
+
+
+def centroids(problem: Problem, count: int) -> Callable[[np.ndarray], np.ndarray]:
+    """A function from labels to `count` centres in the rows' dtype. It remembers its last call."""
+    update = centroid_rule(problem.divergence)(problem, (count, problem.rows.shape[1]))
+
+    def centres_of(labels: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            centres = update(labels, np.bincount(labels, problem.weights, count)[:, None])
+            centres = centres.astype(problem.rows.dtype, copy=False)
+        if not np.isfinite(centres).all():
+            raise ValueError(
+                f"a centre under {problem.divergence.name} overflows; rescale the rows"
+            )
+        return centres
+
+    return centres_of
+
+
+def _means(problem: Problem, shape: tuple[int, int]) -> Update:
+    sums = RunningSums(problem.entries, problem.weights, shape)
+    domain, dtype = problem.divergence.domain, problem.rows.dtype
+    fragile: dict[float, tuple[np.ndarray, np.ndarray]] = {}
+
+    def update(labels: np.ndarray, totals: np.ndarray) -> np.ndarray:
+        means = sums(labels) / totals
+        centres = means.clip(domain.low, domain.high, out=means).astype(dtype, copy=False)
+        # A mean that is rounded onto a pole would be infinitely far from one of its own rows.
+        for pole in problem.divergence.poles[1]:
+            if pole not in fragile and (centres == pole).any():
+                fragile[pole] = _entries_beside(problem, pole)
+            if pole in fragile:
+                places = labels[fragile[pole][0]], fragile[pole][1]
+                beside = np.nextafter(dtype.type(pole), dtype.type(0.5))
+                centres[places] = np.where(centres[places] == pole, beside, centres[places])
+        return centres
+
+    return update
+
+
+def _entries_beside(problem: Problem, pole: float) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of entries that are off the pole by too little to move a mean."""
+    values, bounds, columns = problem.entries
+    weights = problem.weights
+    spacing = float(np.spacing(values.dtype.type(pole))) * (len(weights) if pole else 2)
+    reach = spacing * max(weights.sum(), 1) / weights.min()
+    found = np.flatnonzero((values != pole) & (np.abs(values - pole) <= np.float64(reach)))
+    rows = np.searchsorted(bounds, found, side="right") - 1
+    return rows, columns[found] if columns.size else found - bounds[rows]
+
+
+def _root(x: Lanes, _: Lanes) -> Lanes:
+    return sqrt(x)
+
+
+_ROOT = Pointwise(_root)
+
+
+def _root_means(problem: Problem, shape: tuple[int, int]) -> Update:
+    """The mean of the square roots, brought back to the unit sphere and squared."""
+    sums = RunningSums(problem.entries, problem.weights, shape, _ROOT)
+    return lambda labels, totals: _normalised(np.square(sums(labels) / totals))
+
+
+def _dual_means(problem: Problem, shape: tuple[int, int]) -> Update:
+    """∇φ*(mean of ∇φ(row)); on the simplex, where φ is the entropy, normalised.
+
+    Gradients are taken as gaps from the gradient at a typical entry, which keeps their digits.
+    """
+    divergence, entries, weights = problem.divergence, problem.entries, problem.weights
+    generator, domain = divergence.generator, divergence.domain
+    assert isinstance(generator, SeparableGenerator)
+    (gap,) = divergence.forms[0].sides[1].features
+    reference = problem.reference
+    sums = RunningSums(entries, weights, shape, gap, reference[None])
+    stored = partial(group_sums, entries, shape=shape, feature=differs_from(0.0))
+
+    def update(labels: np.ndarray, totals: np.ndarray) -> np.ndarray:
+        targets = sums(labels) / totals
+        settled = np.zeros(shape, bool)
+        if is_sparse(problem.rows):
+            counts = stored(np.ones(len(labels)), labels)
+            absent = np.maximum(1 - stored(weights, labels) / totals, 1e-300)
+            partly = counts < np.bincount(labels)[:, None]
+            targets += np.where(partly, absent * gap(np.zeros(shape[1]), reference), 0.0)
+            settled = counts == 0
+        centres = generator.grad_inverse(targets + generator.grad(reference))
+        centres = np.where(settled, 0.0, centres.clip(domain.low, domain.high))
+        for pole in divergence.poles[0]:
+            at_pole = targets == gap(np.full(shape[1], pole), reference)
+            centres[at_pole], settled = pole, settled | at_pole
+        # Where adding the reference's gradient has absorbed the target, solve for the gap itself.
+        scales = np.abs(targets) + np.abs(gap(reference * (1 - 2.0**-10), reference))
+        solved = np.isfinite(centres) & (
+            np.abs(gap(centres, reference) - targets) <= 1e-11 * scales
+        )
+        wrong = ~(settled | solved)
+        if wrong.any():
+            around = np.broadcast_to(reference, shape)[wrong]
+            centres[wrong] = invert_increasing(lambda x: gap(x, around), domain, targets[wrong])
+        return _normalised(centres) if domain.is_simplex else centres
+
+    return update
+
+
+def _normalised(centres: np.ndarray) -> np.ndarray:
+    centres /= centres.sum(axis=1, keepdims=True)
+    return centres

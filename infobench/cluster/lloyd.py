@@ -1,0 +1,72 @@
+"""Lloyd's iteration."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from infobench.cluster.assignment import Assigner
+from infobench.cluster.centroids import centroids
+from infobench.cluster.costs import NOWHERE, Costs
+
+
+class Clustering(NamedTuple):
+    """Centres, each row's nearest among them, and the passes over the rows that it took."""
+
+    centres: np.ndarray
+    labels: np.ndarray
+    passes: int
+
+
+def lloyd(
+    assigner: Assigner, centres: np.ndarray, most_passes: int, least_shift: float
+) -> Clustering:
+    """Assign and recentre until no label changes, or Σ D(new centre‖old) ≤ `least_shift`."""
+    problem, count = assigner.problem, len(centres)
+    centres_of, each = centroids(problem, count), np.arange(count)
+    centres = np.asarray(centres, problem.rows.dtype)
+    labels = np.full(len(problem.weights), NOWHERE)
+    for passes in range(1, most_passes + 1):
+        previous, labels = labels, partition(assigner, centres)[0]
+        if np.array_equal(labels, previous):
+            return Clustering(centres, labels, passes)
+        old, centres = centres, centres_of(labels)
+        if least_shift and Costs(problem.divergence, centres, old)(each, each).sum() <= least_shift:
+            break
+    return Clustering(*_without_empty_clusters(assigner, centres, centres_of), passes)
+
+
+def partition(assigner: Assigner, centres: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Each row's nearest centre, except that a costly row fills each empty cluster, if any.
+
+    A row that is infinitely far from every centre is tied, and so goes to the first.
+    """
+    labels = assigner.nearest(centres)
+    labels[labels == NOWHERE] = 0
+    sizes = np.bincount(labels, minlength=len(centres))
+    empty = list(np.flatnonzero(sizes == 0))
+    if not empty:
+        return labels, False
+    costs = assigner.costs(centres, labels)
+    for row in np.argsort(-costs, kind="stable"):
+        if sizes[labels[row]] > 1:
+            sizes[labels[row]] -= 1
+            labels[row] = empty.pop(0)
+            if not empty:
+                break
+    return labels, True
+
+
+def _without_empty_clusters(
+    assigner: Assigner, centres: np.ndarray, centres_of: Callable[[np.ndarray], np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The last assignment. If it leaves a centre with no row, the iteration has to go on."""
+    for _ in range(len(centres) + 100):
+        labels, had_empty = partition(assigner, centres)
+        if not had_empty:
+            return centres, labels
+        centres = centres_of(labels)
+    raise ValueError(
+        f"{assigner.problem.divergence.name} tells fewer than n_clusters={len(centres)} rows of X "
+        "apart; ask for fewer clusters"
+    )

@@ -1,0 +1,178 @@
+"""Hartigan's method for KL: move one row at a time, by the exact change in cost.
+
+Lloyd's iteration cannot move a row to a centre that lacks its support. Here the centre moves with
+the row. A cluster of weight W whose rows sum to S, of mass M = ΣS, costs M·ln W − Σ ∫₀^S ln s ds
+up to a constant, so a row x changes it only in the columns where x is not zero.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from infobench.cluster.entries import group_sums
+from infobench.cluster.problem import Problem
+from infobench.divergences.bregman import LOG_RATIO, generalized_kl
+from infobench.divergences.record import Divergence
+from infobench.kernels.compile import kernel, readonly
+from infobench.kernels.elementary import LN2, log, quick_log2, split_log_ratio
+from infobench.kernels.lanes import Lanes, Variable, fma, where
+from infobench.kernels.pointwise import PADDING, Pointwise, evaluate
+from infobench.kernels.threads import run_tasks
+
+_LANES = 8
+# A row's gain has to exceed this share of its mass, which rounding cannot reach.
+_LEAST_GAIN = 1e-9
+
+
+def can_move_rows(divergence: Divergence) -> bool:
+    return divergence.generator is generalized_kl.generator and not divergence.swapped
+
+
+def _log_integral(total: Lanes, x: Lanes) -> Lanes:
+    """∫ ln s ds from `total` to `total` + x, for x > 0."""
+    growth = where(total > 0.0, total * split_log_ratio(total + x, total, gap=x).value, 0.0)
+    return fma(x, log(total + x) - 1.0, growth)
+
+
+_LOG_INTEGRAL = Pointwise(_log_integral)
+
+
+def move_rows(
+    problem: Problem, labels: np.ndarray, count: int, most_passes: int, least_gain: float
+) -> tuple[np.ndarray, int]:
+    """Better labels, and the passes it took until one gained no more than `least_gain`."""
+    entries, (_, width), labels = problem.entries, problem.rows.shape, labels.copy()
+    sums = group_sums(entries, problem.weights, labels, (count, width))
+    # KL is homogeneous, so rows can be brought into float32's range.
+    scale = len(labels) / sums.sum()
+    sums *= scale
+    table = np.zeros((width, -(-count // _LANES) * _LANES), np.float32)
+    table[:, :count] = sums.T
+    sizes, weights = np.bincount(labels), readonly(problem.weights)
+    state = labels, sums, table, sums.sum(axis=1), np.bincount(labels, weights), sizes
+    handles = _LOG_INTEGRAL.handle, LOG_RATIO.handle
+    tasks, passes = entries.tasks((1 << 26) // (count + 32)), 0
+    while passes < most_passes:
+        passes, gain = passes + 1, 0.0
+        for span in tasks:
+            # One task at a time, since each move depends on the last; it can still be abandoned.
+            (part,) = run_tasks(
+                lambda s: _pass(*entries, weights, scale, *handles, s.start, s.stop, *state), [span]
+            )
+            gain += part / scale
+        if gain <= least_gain:
+            break
+    return labels, passes
+
+
+@intrinsic
+def _bound_integrals(typing: Any, x: Any, columns: Any, size: Any, table: Any, out: Any) -> Any:
+    """For every cluster, an upper bound on Σ `_log_integral`: the logarithm is concave."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
+        x, columns, table, out = (
+            context.make_array(signature.args[k])(context, builder, arguments[k])
+            for k in (0, 1, 3, 4)
+        )
+        padded = builder.extract_value(table.shape, 1)
+        index, zero = padded.type, Lanes.splat(builder, ir.FloatType()(0.0), _LANES)
+        with cgutils.for_range_slice(builder, index(0), padded, index(_LANES)) as (first, _):
+            total = Variable(zero.widened())
+            with cgutils.for_range(builder, arguments[2]) as loop:
+                entry, column = (
+                    builder.load(builder.gep(a.data, [loop.index])) for a in (x, columns)
+                )
+                value = Lanes.splat(builder, builder.fptrunc(entry, ir.FloatType()), _LANES)
+                place = builder.add(builder.mul(column, padded), first)
+                sums = Lanes.load(builder, table.data, place, _LANES)
+                middle = fma(value, where(sums > 0.0, zero + 0.5, 1 / math.e), sums)
+                # The shift cancels quick_log2's own.
+                logs = quick_log2(middle + 2.0**-120, zero - 0.5)
+                total.set(total.get() + (value * logs).widened())
+            (total.get() * LN2).store(out.data, first)
+        return context.get_dummy_value()
+
+    return types.void(x, columns, types.intp, table, out), emit
+
+
+@kernel
+def _pass(
+    values: np.ndarray,
+    bounds: np.ndarray,
+    columns: np.ndarray,
+    weights: np.ndarray,
+    scale: float,
+    log_integral: int,
+    log_ratio: int,
+    start: int,
+    stop: int,
+    labels: np.ndarray,
+    sums: np.ndarray,
+    table: np.ndarray,
+    masses: np.ndarray,
+    totals: np.ndarray,
+    sizes: np.ndarray,
+) -> float:
+    """Move each of these rows to the cluster that it is cheapest to join; returns the gain."""
+    count, width = sums.shape
+    x, facing, used = np.empty(width), np.empty(width + PADDING), np.empty(width, np.intp)
+    logs, growths = np.empty(count), np.empty(count + PADDING)
+    prices, bounded, gain = np.empty(count), np.empty(table.shape[1]), 0.0
+    for cluster in range(count):
+        logs[cluster] = math.log(totals[cluster])
+    for row in range(start, stop):
+        own, weight, size, mass = labels[row], weights[row], 0, 0.0
+        rest = totals[own] - weight
+        if sizes[own] == 1 or rest <= 1e-9 * weight:
+            continue
+        for at in range(bounds[row], bounds[row + 1]):
+            x[size] = values[np.uintp(at)] * weight * scale
+            used[size] = np.intp(columns[np.uintp(at)]) if columns.size else at - bounds[row]
+            mass, size = mass + x[size], size + (x[size] > 0)
+            if size == width:
+                break
+        for k in range(size):
+            facing[k] = max(sums[own, np.uintp(used[k])] - x[k], 0.0)
+        staying = mass * math.log(rest) + masses[own] * math.log1p(weight / rest)
+        staying -= evaluate(log_integral, facing, x, facing, size)
+        best, least = own, staying - _LEAST_GAIN * mass - 1e-15 * masses[own]
+
+        for cluster in range(count):
+            growths[cluster] = totals[cluster] + weight
+        evaluate(log_ratio, growths, totals, growths, count)
+        _bound_integrals(x, used, size, table, bounded)
+        for cluster in range(count):
+            prices[cluster] = mass * logs[cluster] + (masses[cluster] + mass) * growths[cluster]
+            bounded[cluster] = prices[cluster] - bounded[cluster] - 1e-5 * mass
+        bounded[own] = math.inf
+        while True:
+            other = 0
+            for cluster in range(count):
+                other = cluster if bounded[cluster] < bounded[other] else other
+            if not bounded[other] < least:
+                break
+            for k in range(size):
+                facing[k] = sums[other, np.uintp(used[k])]
+            price = prices[other] - evaluate(log_integral, facing, x, facing, size)
+            bounded[other] = math.inf
+            if price < least:
+                best, least = other, price
+        if best == own:
+            continue
+
+        labels[row], gain = best, gain + staying - least
+        for cluster, sign in ((own, -1), (best, 1)):
+            for k in range(size):
+                total = sums[cluster, used[k]] + sign * x[k]
+                total = total if total > 1e-12 * x[k] else 0.0
+                sums[cluster, used[k]] = table[used[k], cluster] = total
+            masses[cluster] += sign * mass
+            totals[cluster] += sign * weight
+            sizes[cluster] += sign
+            logs[cluster] = math.log(totals[cluster])
+    return gain

@@ -1,0 +1,90 @@
+"""What one clustering is asked of: weighted rows and a divergence."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from infobench.cluster.entries import Entries, group_sums
+from infobench.divergences.inputs import Rows, is_sparse
+from infobench.divergences.record import Divergence
+from infobench.kernels.lanes import Lanes, where
+from infobench.kernels.pointwise import Pointwise
+
+
+def _differs(x: Lanes, _: Lanes, value: Lanes) -> Lanes:
+    return where(x == value, 0.0, 1.0)
+
+
+def differs_from(value: float) -> Pointwise:
+    """The feature that is 0 at `value`, and 1 elsewhere."""
+    return Pointwise(_differs, (value,))
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Checked rows, and positive weights of at most 1."""
+
+    divergence: Divergence
+    rows: Rows
+    weights: np.ndarray
+
+    @classmethod
+    def unweighted(cls, divergence: Divergence, rows: Rows) -> "Problem":
+        return cls(divergence, rows, np.ones(rows.shape[0]))
+
+    @cached_property
+    def entries(self) -> Entries:
+        return Entries.of(self.rows)
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        """The rows' mean, without their weights, so that light rows leave a mark on it."""
+        return self._column_sums(None) / len(self.weights)
+
+    @cached_property
+    def reference(self) -> np.ndarray:
+        """A typical entry for each column, inside the domain: the mean, unless it is on an edge."""
+        domain = self.divergence.domain
+        edges = [edge for edge in (0.0, 1.0) if domain.is_edge(edge)]
+        on_edge = np.isin(self.mean, edges)
+        inside = self.mean[~on_edge]
+        return np.where(on_edge, inside.max() if inside.size else 0.5, self.mean)
+
+    @cached_property
+    def pole_columns(self) -> dict[float, np.ndarray]:
+        """For each pole of the divergence, the columns where some rows are at it, but not all."""
+        count, columns = len(self.weights), {}
+        for pole in {*self.divergence.poles[0], *self.divergence.poles[1]}:
+            at_pole = self.count_at(pole)
+            columns[pole] = (at_pole > 0) & (at_pole < count)
+        return columns
+
+    @property
+    def has_poles(self) -> bool:
+        """Whether one row is infinitely far from another."""
+        return any(columns.any() for columns in self.pole_columns.values())
+
+    @property
+    def bars_rows(self) -> bool:
+        """Whether a row can be infinitely far from a centre because the centre is at a pole."""
+        return bool(self.divergence.poles[1]) and self.has_poles
+
+    def is_barred_by(self, centres: np.ndarray) -> bool:
+        """Whether some row is infinitely far from one of these centres, for that reason."""
+        poles = self.divergence.poles[1]
+        return any(((centres == pole) & self.pole_columns[pole]).any() for pole in poles)
+
+    def count_at(self, value: float) -> np.ndarray:
+        """How many entries of each column equal `value`."""
+        every = not is_sparse(self.rows) or value == 0
+        stored = len(self.weights) if every else self._column_sums(differs_from(0.0))
+        return stored - self._column_sums(differs_from(value))
+
+    def _column_sums(self, feature: Pointwise | None) -> np.ndarray:
+        count, width = self.rows.shape
+        # Several groups, so that several threads can share the work.
+        groups = min(max(self.entries.values.size // (width << 10), 1), 16)
+        labels = np.arange(count) * groups // count
+        with np.errstate(over="ignore", invalid="ignore"):
+            return group_sums(self.entries, np.ones(count), labels, (groups, width), feature).sum(0)

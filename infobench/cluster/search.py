@@ -1,0 +1,132 @@
+"""Runs from a start, the extra steps that rows with zeros need, and the best of several runs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from infobench.cluster.assignment import Assigner
+from infobench.cluster.centroids import centroids
+from infobench.cluster.entries import take
+from infobench.cluster.lloyd import Clustering, lloyd, partition
+from infobench.cluster.moves import can_move_rows, move_rows
+from infobench.cluster.problem import Problem
+from infobench.cluster.starts import plus_plus, softened
+from infobench.tiles.matrices import pairwise
+
+Start = Callable[[Assigner, int, np.random.Generator], np.ndarray]
+
+_SOFT_PASSES = 10
+# With zeros, n_init="auto" makes as many runs as fit in this much work a pass, up to a limit.
+_WORK_FOR_RUNS, _MOST_RUNS = 1 << 26, 8
+_SWAPS_PER_RUN = 2
+# The centre to remove is chosen among this many, so that no k × k matrix is needed.
+_MOST_JUDGED = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """The search for `count` clusters. Except in `from_centres`, the rows must be distinct."""
+
+    assigner: Assigner
+    count: int
+    max_iter: int
+    tol: float
+
+    def cost(self, clustering: Clustering) -> float:
+        return float(self._row_costs(clustering).sum())
+
+    def from_centres(self, centres: np.ndarray, passes: int = 0) -> Clustering:
+        """Lloyd's iteration, after this many passes have been spent."""
+        # Under sqeuclidean this is scikit-learn's rule: tol times the columns' mean variance.
+        least_shift = self._negligible / self.assigner.problem.rows.shape[1]
+        found = lloyd(self.assigner, centres, self.max_iter - passes, least_shift)
+        return found._replace(passes=found.passes + passes)
+
+    def best_of(self, start: Start, runs: int | None, rng: np.random.Generator) -> Clustering:
+        """The cheapest of several runs; None chooses how many."""
+        problem = self.assigner.problem
+        if runs is None:
+            runs = max(self._affordable_runs, 1) if problem.has_poles else 1
+        found = (self._run(start(self.assigner, self.count, rng)) for _ in range(runs))
+        best = next(found) if runs == 1 else min(found, key=self.cost)
+        if problem.bars_rows and 2 < self.count < len(problem.weights):
+            return self._after_swaps(best, _SWAPS_PER_RUN * runs, rng)
+        return best
+
+    def _run(self, centres: np.ndarray) -> Clustering:
+        assigner, problem = self.assigner, self.assigner.problem
+        if not problem.bars_rows:
+            return self.from_centres(centres)
+        centres_of, labels, passes = centroids(problem, self.count), np.empty(0), 0
+        while passes < min(_SOFT_PASSES, max(self.max_iter // 4, 1)):
+            previous, labels = labels, partition(assigner, softened(problem, centres))[0]
+            centres, passes = centres_of(labels), passes + 1
+            if np.array_equal(labels, previous):
+                break
+        # Where no centre bars a row, single moves gain little, and are made only if cheap.
+        if can_move_rows(problem.divergence) and (
+            self._affordable_runs or problem.is_barred_by(centres)
+        ):
+            least_gain = self._negligible * problem.weights.sum() / 10
+            spare = self.max_iter - passes - 1
+            labels, more = move_rows(problem, labels, self.count, spare, least_gain)
+            centres, passes = centres_of(labels), passes + more
+        return self.from_centres(centres, min(passes, self.max_iter - 1))
+
+    def _after_swaps(self, best: Clustering, swaps: int, rng: np.random.Generator) -> Clustering:
+        """Split a costly cluster, remove a centre that is little missed, and keep any gain."""
+        problem, costs = self.assigner.problem, self._row_costs(best)
+        for _ in range(swaps):
+            sizes, shares = np.bincount(best.labels), np.bincount(best.labels, costs)
+            split = _among_the_first(np.argsort(np.where(sizes > 1, -shares, 1)), rng)
+            if sizes[split] == 1:
+                continue
+            members = np.flatnonzero(best.labels == split)
+            part = Problem(
+                problem.divergence, take(problem.rows, members), problem.weights[members]
+            )
+            halving = Search(Assigner(part), 2, self.max_iter, self.tol)
+            order, centres = self._by_usefulness(best), best.centres.copy()
+            removed = _among_the_first(order[order != split], rng)
+            centres[[split, removed]] = halving._run(plus_plus(halving.assigner, 2, rng)).centres
+            found = self._run(centres)
+            new_costs = self._row_costs(found)
+            if new_costs.sum() < costs.sum():
+                best, costs = found, new_costs
+        return best
+
+    def _by_usefulness(self, clustering: Clustering) -> np.ndarray:
+        """Clusters, by about what it would cost to give all their rows to another centre."""
+        problem, centres = self.assigner.problem, clustering.centres
+        totals = np.bincount(clustering.labels, problem.weights)
+        judged = np.argsort(totals, kind="stable")[:_MOST_JUDGED]
+        gaps = pairwise(centres[judged], softened(problem, centres), problem.divergence)
+        gaps[np.arange(len(judged)), judged] = np.inf
+        return judged[np.argsort(totals[judged] * gaps.min(axis=1), kind="stable")]
+
+    @np.errstate(over="ignore")
+    def _row_costs(self, clustering: Clustering) -> np.ndarray:
+        costs = self.assigner.costs(clustering.centres, clustering.labels)
+        return costs * self.assigner.problem.weights
+
+    @cached_property
+    def _affordable_runs(self) -> int:
+        nonzeros = np.count_nonzero(self.assigner.problem.entries.values)
+        return min(_WORK_FOR_RUNS // ((self.count + 32) * int(nonzeros + 1)), _MOST_RUNS)
+
+    @cached_property
+    def _negligible(self) -> float:
+        """`tol` times the rows' mean divergence from their one centroid."""
+        problem = self.assigner.problem
+        if not self.tol:
+            return 0.0
+        centre = centroids(problem, 1)(np.zeros(len(problem.weights), np.intp))
+        with np.errstate(over="ignore"):
+            spread = np.average(self.assigner.estimates(centre)[0], weights=problem.weights)
+        return self.tol * float(spread) if spread < np.inf else 0.0
+
+
+def _among_the_first(order: np.ndarray, rng: np.random.Generator) -> int:
+    return int(order[(rng.geometric(0.35) - 1) % len(order)])

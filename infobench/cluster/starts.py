@@ -1,0 +1,120 @@
+"""The centres from which k-means starts. Each start takes distinct rows."""
+
+import math
+from itertools import combinations
+
+import numpy as np
+
+from infobench.cluster.assignment import Assigner
+from infobench.cluster.centroids import centroids
+from infobench.cluster.entries import take
+from infobench.cluster.lloyd import lloyd
+from infobench.cluster.problem import Problem
+from infobench.divergences.bregman import sqeuclidean
+from infobench.divergences.domain import NON_NEGATIVE
+from infobench.divergences.inputs import as_dense, as_rows
+
+# How far a seed moves towards the mean, if rows would otherwise be infinitely far from it.
+_SOFTENING = 0.1
+# The sampling start's budget: rows to judge by, and rows drawn and averaged at each depth.
+_POOL, _POOL_PER_CLUSTER, _DRAWN, _AVERAGED = 2048, 8, 5, 2
+_HELLINGER_PASSES = 50
+
+
+def softened(problem: Problem, centres: np.ndarray) -> np.ndarray:
+    """Centres that no row is infinitely far from, as far as moving centres can achieve that."""
+    if not problem.bars_rows:
+        return centres
+    return centres + _SOFTENING * (problem.mean - centres)
+
+
+def plus_plus(
+    assigner: Assigner, count: int, rng: np.random.Generator, trials: int | None = None
+) -> np.ndarray:
+    """Bregman k-means++: each seed is drawn in proportion to its divergence from those before.
+
+    As in scikit-learn, the best of 2 + ln k draws is kept, unless `trials` says how many.
+    """
+    problem, trials = assigner.problem, trials or 2 + int(math.log(count))
+    weights = problem.weights
+    seeds: list[int] = []
+    nearest = np.full(len(weights), np.inf)
+    for step in range(count):
+        drawn = _draw(rng, weights, nearest, seeds, trials if step else 1)
+        values = assigner.estimates(softened(problem, as_dense(take(problem.rows, drawn))))
+        best = _cheapest(np.minimum(values, nearest, out=values), weights)
+        nearest = values[best]
+        seeds.append(drawn[best])
+    return as_dense(take(problem.rows, np.array(seeds)))
+
+
+def hellinger(assigner: Assigner, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Chaudhuri and McGregor's start: the centroids of Euclidean k-means on the square roots."""
+    problem = assigner.problem
+    try:
+        NON_NEGATIVE.check(problem.rows, "X")
+    except ValueError:
+        raise ValueError(
+            "init='hellinger' takes square roots, but X has a negative entry"
+        ) from None
+    roots = Assigner(Problem(sqeuclidean, as_rows(problem.rows**0.5, "X"), problem.weights))
+    labels = lloyd(roots, plus_plus(roots, count, rng), _HELLINGER_PASSES, 0.0).labels
+    return centroids(problem, count)(labels)
+
+
+def sampling(assigner: Assigner, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Ackermann, Blömer and Sohler's recursion under a budget: a heuristic.
+
+    For the next centre it tries the centroids of a sample's subsets, drops the half of the rows
+    nearest the centres so far, and tries again. Of all these branches it follows the cheapest.
+    """
+    problem, size = assigner.problem, max(_POOL, _POOL_PER_CLUSTER * count)
+    if len(problem.weights) > size:
+        drawn = rng.choice(len(problem.weights), size, p=problem.weights / problem.weights.sum())
+        kept, times = np.unique(drawn, return_counts=True)
+        assigner = Assigner(Problem(problem.divergence, take(problem.rows, kept), times / size))
+    pool, subsets = assigner.problem, np.array(list(combinations(range(_DRAWN), _AVERAGED)))
+    weights, chosen = pool.weights, []
+    nearest = np.full(len(weights), np.inf)
+    for step in range(count):
+        order = np.argsort(-nearest, kind="stable")
+        reach = np.cumsum(weights[order])
+        depths = np.arange(len(weights).bit_length() if step else 1)[:, None]
+        places = np.searchsorted(reach, rng.random((len(depths), _DRAWN)) * reach[-1] / 2.0**depths)
+        members = order[places][:, subsets].ravel()
+        groups = np.arange(len(members)) // _AVERAGED
+        sample = Problem.unweighted(pool.divergence, take(pool.rows, members))
+        candidates = centroids(sample, len(members) // _AVERAGED)(groups)
+        values = assigner.estimates(softened(problem, candidates))
+        best = _cheapest(np.minimum(values, nearest, out=values), weights)
+        nearest = values[best]
+        chosen.append(candidates[best].copy())
+    return np.array(chosen)
+
+
+def _draw(
+    rng: np.random.Generator, weights: np.ndarray, costs: np.ndarray, taken: list[int], count: int
+) -> np.ndarray:
+    """Rows in proportion to weight·cost; rows of infinite cost, if any, in proportion to weight."""
+    costs = costs.copy()
+    costs[taken] = 0
+    top = costs.max()
+    if not 0 < top < math.inf:
+        costs, top = (costs == top).astype(np.float64), 1.0
+        costs[taken] = 0
+    reach = np.cumsum(weights * (costs / top))
+    return np.searchsorted(reach, (1 - rng.random(count)) * reach[-1])
+
+
+def _cheapest(values: np.ndarray, weights: np.ndarray) -> int:
+    """The line of `values` with the least total; first of all, with the least infinite weight."""
+    with np.errstate(over="ignore"):
+        totals = np.einsum("ji,i->j", values, weights)
+        if totals.min() < math.inf:
+            return int(totals.argmin())
+        infinite = np.isinf(values)
+        parts = (np.where(infinite, 0.0, values), infinite)
+        return int(np.lexsort([(part * weights).sum(axis=1) for part in parts])[0])
+
+
+STARTS = {"k-means++": plus_plus, "hellinger": hellinger, "sampling": sampling}

@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+
+import infobench as ib
+from infobench.cluster import assignment
+from infobench.cluster.assignment import Assigner
+from infobench.cluster.costs import NOWHERE
+from infobench.cluster.entries import Entries, RunningSums, distinct_rows
+from infobench.cluster.problem import Problem
+from infobench.divergences.inputs import as_rows
+from tests.samples import rows_in
+
+NAMES = ["sqeuclidean", "kl", "reverse:kl", "logistic", "sqhellinger", "js"]
+KINDS = ["plain", "close", "clusters", "zeros", "mostly_zero", "extreme", "repeated"]
+
+
+@pytest.fixture(autouse=True)
+def always_screen(monkeypatch):
+    monkeypatch.setattr(assignment, "_FEW_TERMS", 0)
+
+
+def check_against_all_pairs(D, X, centres, layout):
+    X, centres = X.astype(np.float64), centres.astype(np.float64)
+    exact = np.stack([D(X, centre) for centre in centres], axis=1)
+    assigner = Assigner(Problem.unweighted(D, as_rows(layout, "X")))
+    labels, least = assigner.nearest(centres), exact.min(axis=1)
+    assert np.array_equal(labels == NOWHERE, least == np.inf)
+    labels = labels.clip(min=0)
+    np.testing.assert_allclose(exact[np.arange(len(X)), labels], least, rtol=1e-10)
+    np.testing.assert_allclose(assigner.costs(centres, labels), least, rtol=1e-10)
+    np.testing.assert_allclose(assigner.estimates(centres[:5]).T, exact[:, :5], rtol=0.011)
+    return labels
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("name", NAMES)
+def test_screens_find_the_nearest_centre(name, kind):
+    D, rng = ib.divergence(name), np.random.default_rng(0)
+    for d, k in [(3, 40), (70, 7)]:
+        X = rows_in(D.domain, rng, 203, d, kind)
+        centres = np.vstack([X[: k - 3], X[-3:] / 2 + X[-6:-3] / 2])
+        for layout in (X, csr_array(X)):
+            check_against_all_pairs(D, X, centres, layout)
+
+
+@pytest.mark.parametrize("kind", ["plain", "close", "zeros", "extreme"])
+def test_float32_rows_are_assigned_exactly(kind):
+    X = rows_in(ib.kl.domain, np.random.default_rng(1), 150, 9, kind, np.float32)
+    for layout in (X, csr_array(X)):
+        check_against_all_pairs(ib.kl, X, X[:30], layout)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize("copies", [2, 40])
+def test_ties_go_to_the_first_centre(sparse, copies):
+    X = np.random.default_rng(2).integers(-3, 4, (300, 2)).astype(float)
+    centres = np.tile([[1.0, 1], [-1, 1], [1, -1], [-1, -1]], (copies, 1))
+    labels = check_against_all_pairs(ib.sqeuclidean, X, centres, csr_array(X) if sparse else X)
+    assert np.array_equal(labels, np.square(X[:, None] - centres).sum(axis=2).argmin(axis=1))
+
+
+def test_rows_a_hair_from_a_bisector():
+    rng = np.random.default_rng(3)
+    centres = rng.dirichlet(np.ones(20), 2)
+    normal = np.log(centres[0] / centres[1])
+    P, Q = (rng.dirichlet(200 * centre, 400) for centre in centres)
+    share = (Q @ normal / ((Q - P) @ normal) + np.tile([1e-9, -1e-9], 200))[:, None]
+    X = share * P + (1 - share) * Q
+    for layout in (X, csr_array(X)):
+        assert np.array_equal(
+            check_against_all_pairs(ib.kl, X, centres, layout), np.arange(400) % 2
+        )
+
+
+def test_running_sums_forget_a_large_row_that_has_left():
+    rng = np.random.default_rng(4)
+    X = rng.random((400, 3)) * [1, 1e-30, 0]
+    X[0] = 1e9
+    sums = RunningSums(Entries.of(as_rows(X, "X")), np.ones(400), (3, 3))
+    labels = rng.integers(3, size=400)
+    for step in range(8):
+        labels[rng.integers(400, size=20)], labels[0] = rng.integers(3, size=20), step % 3
+        expected = [X[labels == c].sum(axis=0) for c in range(3)]
+        np.testing.assert_allclose(sums(labels), expected, rtol=1e-13)
+
+
+def test_distinct_rows_ignore_order_layout_and_the_sign_of_zero():
+    rng = np.random.default_rng(5)
+    X = rng.integers(-1, 2, (500, 4)) * rng.choice([-1.0, 1.0], (500, 1))
+    firsts, places = distinct_rows(as_rows(X, "X"))
+    assert len(firsts) == len(np.unique(X + 0.0, axis=0))
+    assert np.array_equal(X[firsts][places], X)
+    assert np.array_equal(X[::-1][distinct_rows(as_rows(csr_array(X[::-1]), "X"))[0]], X[firsts])
