@@ -23,7 +23,7 @@ TOPICS: dict[str, list[str]] = {
     # Bounds and pruning.
     "Near neighbours": [],
     # Centroids, seeding and sampling.
-    "Clustering": [],
+    "Clustering": ["centroids", "clustering"],
 }
 
 
