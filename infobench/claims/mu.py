@@ -8,12 +8,12 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat
 
 import infobench as ib
+from infobench.claims.worst_case import Measures, bregman_named
 from infobench.divergences.inputs import is_sparse
 from infobench.geometry.region import region
 from infobench.harness import AtLeast, AtMost, Claim, Curve, Equal, Exceeds, assume, describe
 from infobench.measures.similarity import MOST_ROWS, MuSimilarity
 
-Measures = dict[str, float | str]
 RowCount = Annotated[int, Field(ge=3, le=MOST_ROWS)]
 Width = Annotated[float, Field(gt=1, allow_inf_nan=False)]  # u/l, on each side of a box
 Skew = Annotated[float, Field(ge=1, allow_inf_nan=False)]  # the centre's largest entry over least
@@ -37,7 +37,7 @@ def triangle_as_printed(
     n: RowCount = 3,
     constant: float = 1.0,
 ) -> Measures:
-    D = _bregman(divergence)
+    D = bregman_named(divergence, reversible=True)
     assume(low < high and not D.domain.is_simplex, "the domain holds no such interval")
     X = np.linspace(low, high, n)[:, None]
     found = _scan(X, D)
@@ -60,7 +60,7 @@ def triangle(
     pseudocount: NonNegativeFloat = 0.0,
     constant: float = 2.0,
 ) -> Measures:
-    D = _bregman(divergence)
+    D = bregman_named(divergence, reversible=True)
     X = _rows(rng, D, n, d, width, skew, data, pseudocount)
     found = _scan(X, D)
     return {
@@ -84,7 +84,7 @@ def sandwich(
     pseudocount: NonNegativeFloat = 0.0,
     constant: float = 0.5,
 ) -> Measures:
-    D: Any = _bregman(divergence)
+    D: Any = bregman_named(divergence, reversible=True)
     X = _rows(rng, D, n, d, width, skew, data, pseudocount)
     least, greatest = D.generator.curvature_range(X.min(axis=0), X.max(axis=0))
     assume(least.min() > 0 and greatest.max() < math.inf, "μ is infinite on these rows")
@@ -123,7 +123,7 @@ def around_a_point(
     skew: Skew = 9.0,
     build: Callable[..., Any] = region,
 ) -> Measures:
-    D = _bregman(divergence)
+    D = bregman_named(divergence, reversible=True)
     assume(m > 2, "m ≤ 2, which even squared distances break")
     centre = _centre(D, d, skew)
     low, high = build(centre, m / 2, D)
@@ -140,12 +140,6 @@ def around_a_point(
         "narrowest": narrowest,
         "example": _worst_triple(X, D, found),
     }
-
-
-def _bregman(name: str) -> ib.Divergence:
-    D = ib.divergence(name)
-    assume(D.generator is not None, "not a Bregman divergence")
-    return D
 
 
 def _scan(X: np.ndarray, D: ib.Divergence) -> Any:

@@ -1,17 +1,15 @@
 """A box around a point in which a Bregman divergence is nearly a squared distance."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from infobench.divergences.catalogue import divergence as resolve
-from infobench.divergences.inputs import as_rows_or_vector, is_sparse
 from infobench.divergences.record import Divergence
+from infobench.geometry.arguments import as_bregman, as_points
 from infobench.kernels.arguments import number_between
+from infobench.kernels.bisection import bisect
 
 _REACH = 1e6
-_HALVINGS = 60
 
 
 class Region(NamedTuple):
@@ -50,14 +48,12 @@ def region(point: Any, mu: float, divergence: str | Divergence) -> Region:
     >>> box.low.round(6), box.high.round(6)
     (array([0.72, 0.08]), array([1.08, 0.12]))
     """
-    D, mu = resolve(divergence), number_between(mu, "mu", 1)
-    if (generator := D.generator) is None:
-        raise ValueError(f"{D.name} is not a Bregman divergence, so it has no curvature to bound")
-    rows, is_vector = as_rows_or_vector(point, "point")
-    if not is_vector:
-        raise ValueError(f"point must be one vector; got a matrix of shape {rows.shape}")
-    D.check(rows, "point")
-    centre = (rows.toarray() if is_sparse(rows) else rows)[0].astype(np.float64)
+    D, mu = as_bregman(divergence), number_between(mu, "mu", 1)
+    generator: Any = D.generator
+    points = as_points(point, "point", D)
+    if not points.is_vector:
+        raise ValueError(f"point must be one vector; got a matrix of shape {points.rows.shape}")
+    centre = points.rows[0]
 
     def box(radius: np.ndarray) -> Region:
         ends = centre - radius, centre + radius
@@ -73,12 +69,7 @@ def region(point: Any, mu: float, divergence: str | Divergence) -> Region:
         reach = np.minimum(_REACH * (1 + np.abs(centre)), D.domain.high + abs(D.domain.low))
         if D.term is None:  # a quadratic form is its own model everywhere
             return box(reach)
-        # Halving the logarithm finds tiny radii as precisely as large ones.
-        good, bad = np.full_like(centre, math.ulp(0.0)), reach
-        for _ in range(_HALVINGS):
-            middle = np.sqrt(good) * np.sqrt(bad)
-            passed = fits(middle)
-            good, bad = np.where(passed, middle, good), np.where(passed, bad, middle)
+        good, _ = bisect(fits, np.zeros_like(centre), reach)
         # Turning points are found on a grid that all sides share, so a side that just fitted may
         # just fail beside the final others. One that never fits ends with no width.
         for share in (1e-12, 1e-9, 1e-6, 1e-3, 0.5, 1.0):

@@ -41,7 +41,7 @@ def test_a_zero_gets_no_width_and_a_flat_divergence_the_whole_reach():
     ("arguments", "cause"),
     [
         (([0.5, 0.5], 1, "kl"), "mu"),
-        (([0.5, 0.5], 2, "js"), "not a Bregman"),
+        (([0.5, 0.5], 2, "js"), "no Bregman generator"),
         (([0.5, 0.7], 2, "kl"), "sums to 1.2"),
         (([[0.5, 0.5]], 2, "kl"), "one vector"),
     ],
