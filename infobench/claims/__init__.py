@@ -21,7 +21,7 @@ TOPICS: dict[str, list[str]] = {
     # Their geometry, and their relations to other divergences.
     "Hellinger and Jensen–Shannon": ["hellinger", "jensen_shannon"],
     # Bounds and pruning.
-    "Near neighbours": [],
+    "Near neighbours": ["neighbors"],
     # Centroids, seeding and sampling.
     "Clustering": ["centroids", "clustering"],
 }

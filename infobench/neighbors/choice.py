@@ -26,17 +26,18 @@ _PROBES = 24
 
 def build(algorithm: str, divergence: Divergence, rows: Rows, k: int, eps: float) -> Method:
     """The method over distinct float64 rows. "auto" expects searches with this k and eps."""
-    obstacle = _obstacle(algorithm, divergence, rows)
-    if algorithm == "brute" or (algorithm == "auto" and obstacle):
+    reason = obstacle(algorithm, divergence, rows)
+    if algorithm == "brute" or (algorithm == "auto" and reason):
         return Brute(divergence, rows)
     if algorithm == "auto":
         return Auto(divergence, rows, k, eps)
-    if obstacle:
-        raise ValueError(f"algorithm={algorithm!r} {obstacle}; 'auto' and 'brute' take anything")
+    if reason:
+        raise ValueError(f"algorithm={algorithm!r} {reason}; 'auto' and 'brute' take anything")
     return through_plain_sum(_BUILDERS[algorithm], divergence, rows)
 
 
-def _obstacle(algorithm: str, divergence: Divergence, rows: Rows) -> str:
+def obstacle(algorithm: str, divergence: Divergence, rows: Rows) -> str:
+    """Why an index cannot be built, or "" if it can."""
     plain = plain_sum(divergence)
     if is_sparse(rows):
         return "needs dense rows, and X is sparse"
