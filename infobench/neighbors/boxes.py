@@ -4,6 +4,7 @@ The stable term always gives it. Where t(q, x) = t(q, c) + t(c, x) + f(q)·g(x) 
 parts are stored, and a query computes no logarithm.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,18 +13,19 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel
 from infobench.kernels.lanes import Lanes, Variable, fma, where
-from infobench.kernels.pointwise import evaluate
+from infobench.kernels.pointwise import PADDING, evaluate
 from infobench.kernels.products import aligned_empty
+from infobench.tiles.shortlist import Filter, quantise
 
 # The search takes this many levels at a step, so that a node's children fill a vector.
 STRIDE = 2
 FAN = 1 << STRIDE
 # Taken off both offsets. They bound the product too, so this covers all the formulas' errors.
 _ROUNDING = 2.0**-38
-NO_PARTS = np.empty((0, 0)), np.empty((0, 0))
+# Against a larger feature, the other side's underflow would matter.
+_LARGEST_FEATURE = 1e100
 
 
 class Corners:
@@ -32,32 +34,60 @@ class Corners:
     Each is a vector over the nodes from FAN·i on. The table is empty if there is no such form.
     """
 
-    def __init__(self, divergence: Divergence, low: np.ndarray, high: np.ndarray) -> None:
-        self._divergence, width = divergence, low.shape[1]
-        form = divergence.forms[0] if divergence.forms else None
-        self._form = form if form and form.is_centred and len(form.sides[0].features) == 1 else None
-        self.table = aligned_empty((len(low) // FAN if self._form else 0, width, 6, FAN), low.dtype)
-        if len(self.table):
-            middle = low[len(low) // 2 :] / 2 + high[len(low) // 2 :] / 2
-            self._centre = (middle / len(middle)).sum(axis=0).clip(low[1], high[1])
-            for side, corners in enumerate((low, high)):
-                for place, part in enumerate((corners, *self.parts(corners, 1))):
-                    self.table[:, :, 3 * side + place] = part.reshape(-1, FAN, width).swapaxes(1, 2)
+    def __init__(self, sieve: Filter | None, low: np.ndarray, high: np.ndarray) -> None:
+        self._sieve, self._recipe, (count, width) = sieve, None, low.shape
+        self.table = np.empty((0, width, 6, FAN))
+        if sieve is None or sieve.lifting.depth != width:
+            return
+        divergence, centre = sieve.lifting.divergence, sieve.lifting.mean
+        form = divergence.forms[0]
+        own, other = form.sides[::-1] if divergence.swapped else form.sides
+        assert own.offset is not None and other.offset is not None
+        self._recipe = own.offset.handle, own.features[0].handle, centre, sieve.weights[0]
+        self.table = aligned_empty((count // FAN, width, 6, FAN), low.dtype)
+        for side, corners in enumerate((low, high) if count >= FAN else ()):
+            offsets = other.offset(corners, centre) * (1 - _ROUNDING)
+            features = other.features[0](corners, centre)
+            features[abs(features) > _LARGEST_FEATURE] = np.nan
+            for place, part in enumerate((corners, offsets, features * form.scale)):
+                self.table[:, :, 3 * side + place] = part.reshape(-1, FAN, width).swapaxes(1, 2)
 
-    def parts(self, points: np.ndarray, position: int) -> tuple[np.ndarray, np.ndarray]:
-        """The offset and the feature of each entry of queries (0) or corners (1)."""
-        if self._form is None or not len(self.table):
-            return NO_PARTS
-        side = self._form.sides[position ^ self._divergence.swapped]
-        assert side.offset is not None
-        offsets, features = (
-            side.offset(points, self._centre),
-            side.features[0](points, self._centre),
-        )
-        offsets *= 1 - _ROUNDING
-        # Against a larger feature, the other side's underflow would matter.
-        features[abs(features) > 1e100] = np.nan
-        return offsets, features * self._form.scale if position else features
+    def prepared(self, queries: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Each entry's t(q, c) and f(q), then the filter's words and terms; or empty arrays."""
+        if self._sieve is None:
+            return _NONE, _NONE, np.empty((0, 0), np.int32), _NONE
+        parts: Any = _NONE, _NONE
+        if self._recipe is not None:
+            *parts, words, terms, in_range = _prepare(queries, *self._recipe)
+            if in_range:
+                return *parts, words, terms
+        return *parts, *self._sieve.code_queries(queries)  # which knows about poles
+
+
+_NONE = np.empty((0, 0))
+
+
+@kernel
+def _prepare(
+    queries: np.ndarray, offset: int, feature: int, centre: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, bool]:
+    count, width = queries.shape
+    offsets, features = np.empty((count, width)), np.empty((count, width))
+    totals, errors, out = np.empty(count), np.empty(count), np.empty(width + PADDING)
+    in_range = True
+    for i in range(count):
+        totals[i] = evaluate(offset, queries[i], centre, out, width)
+        errors[i] = abs(totals[i]) * (_ROUNDING + width * 2.0**-52)
+        in_range &= math.isfinite(totals[i])
+        for k in range(width):
+            offsets[i, k] = out[k] * (1 - _ROUNDING)
+        evaluate(feature, queries[i], centre, out, width)
+        for k in range(width):
+            features[i, k] = out[k] if abs(out[k]) <= _LARGEST_FEATURE else math.nan
+            in_range &= not math.isnan(features[i, k])
+    words, terms = np.empty((count, (width + 1) // 2 + 2, 1), np.int32), np.empty((count, 3))
+    quantise(features, totals, errors, weights, words, terms)
+    return offsets, features, words.reshape(count, words.shape[1]), terms, in_range
 
 
 @intrinsic

@@ -1,7 +1,7 @@
 """Building the method that is asked for, or the one that a trial search predicts is fastest."""
 
 import math
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -74,10 +74,18 @@ class Auto:
             self._listed, self._crowded = found.work[:, 1].mean(), found.unsure.mean()
 
     def search(self, queries: np.ndarray, k: int, limit: float, eps: float) -> Found:
-        count = len(queries)
+        is_usual = len(queries) == 1 and k == self._k  # where the choice's own time would show
+        method = self._for_one_query if is_usual else self._choose(len(queries), k)
+        return method.search(queries, k, limit, eps)
+
+    @cached_property
+    def _for_one_query(self) -> Method:
+        return self._choose(1, self._k)
+
+    def _choose(self, count: int, k: int) -> Method:
         if self._tree is not None and self._tree_time(count, k) < self._brute_time(count, k):
-            return self._tree.search(queries, k, limit, eps)
-        return self._brute.search(queries, k, limit, eps)
+            return self._tree
+        return self._brute
 
     # In nanoseconds. The constants are fitted to timings over n, d and the batch's size.
 
@@ -91,7 +99,7 @@ class Auto:
             each += min(exact * growth**0.8, n) * (70 + 2.5 * width)
         else:
             each = (examined + 16 * bounded) * (6 + 2 * self._form_cost * width)
-        fixed = 6e4 if self._depth else 1.5e4
+        fixed = 1.5e4 if self._depth <= width else 5e4
         return fixed + (each if count == 1 else _on_two_threads(count * each))
 
     def _brute_time(self, count: int, k: int) -> float:

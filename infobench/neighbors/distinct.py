@@ -7,7 +7,7 @@ import numpy as np
 from infobench.divergences.inputs import Rows, is_sparse
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.threads import run_tasks, spans
-from infobench.tiles.heaps import NOBODY, empty_heaps, offer, sort_heaps
+from infobench.tiles.heaps import NOBODY, offer, sort_heaps
 
 _ENTRIES_PER_TASK = 1 << 22
 
@@ -33,11 +33,8 @@ class Distinct:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The k nearest of all rows, from the k nearest of the distinct ones."""
         if self.has_copies:
-            heaps = empty_heaps(len(values), k, limit)
-            _offer_copies(values, groups, self._starts, self._members, *heaps)
-            sort_heaps(*heaps)
-            values, groups = heaps
-        if limit == math.inf and values[:, -1].max() == math.inf:
+            values, groups = _expand(values, groups, self._starts, self._members, k, limit)
+        if limit == math.inf:
             _number_infinite(values, groups)
         return values, groups
 
@@ -98,22 +95,26 @@ def _match(
 
 
 @kernel
-def _offer_copies(
+def _expand(
     found: np.ndarray,
     groups: np.ndarray,
     starts: np.ndarray,
     members: np.ndarray,
-    values: np.ndarray,
-    ids: np.ndarray,
-) -> None:
-    k = values.shape[1]
+    k: int,
+    limit: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    values, ids = np.empty((len(found), k)), np.empty((len(found), k), np.intp)
     for query in range(len(found)):
+        for place in range(k):
+            values[query, place], ids[query, place] = limit, NOBODY
         for place in range(found.shape[1]):
             value, group = found[query, place], groups[query, place]
             if group == NOBODY or value == math.inf or value > values[query, 0]:
                 break
             for member in range(starts[group], min(starts[group + 1], starts[group] + k)):
                 offer(values, ids, query, k, value, members[member])
+    sort_heaps(values, ids)
+    return values, ids
 
 
 @kernel
@@ -122,6 +123,8 @@ def _number_infinite(values: np.ndarray, ids: np.ndarray) -> None:
     k = values.shape[1]
     taken = np.empty(k, np.bool_)
     for query in range(len(values)):
+        if values[query, k - 1] < math.inf:
+            continue
         for row in range(k):
             taken[row] = False
         row = 0

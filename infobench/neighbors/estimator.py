@@ -200,9 +200,10 @@ class NearestNeighbors(RowsEstimator):
         if may_be_single and self._index.dtype == np.float32:
             with np.errstate(over="ignore"):
                 values = values.astype(np.float32)
-        if values.size and values.max() == math.inf:
+        infinite = np.count_nonzero(np.isinf(values))
+        if infinite:
             warnings.warn(
-                f"{np.isinf(values).sum():,} of these {values.size:,} neighbours are infinitely "
+                f"{infinite:,} of these {values.size:,} neighbours are infinitely "
                 f"far under {self.divergence_.name}, so they come last, by index. Zeros are the "
                 "usual cause: smooth them with infobench.normalize(X, pseudocount=...), or use "
                 "'js', which is always finite",

@@ -30,6 +30,8 @@ class Index:
     ) -> None:
         self.divergence, self.count, self.dtype = divergence, rows.shape[0], rows.dtype
         self.distinct = Distinct(rows)
+        self._is_sparse = is_sparse(rows)
+        self._dense_width = 0 if self._is_sparse else rows.shape[1]
         self._settings = algorithm, k, eps
         self._method = build(algorithm, divergence, self.distinct.rows, k, eps)
 
@@ -41,24 +43,25 @@ class Index:
     def search(self, queries: Rows, k: int, limit: float = math.inf, eps: float = 0.0) -> Found:
         """The k nearest rows within `limit`, for a block of queries. Nothing is left unsure."""
         rows = self.distinct.rows
-        queries = queries.astype(np.float64, copy=False)
-        queries = as_sparse(queries) if is_sparse(rows) else readonly(as_dense(queries))
+        if not (type(queries) is type(rows) is np.ndarray and queries.dtype == np.float64):
+            queries = (as_sparse if self._is_sparse else as_dense)(queries.astype(np.float64))
+        if not self._is_sparse and queries.flags.writeable:
+            queries = readonly(queries)
         most = min(k, rows.shape[0])
         values, ids, work, unsure = self._method.search(queries, most, limit, eps)
-        if unsure.any():
+        if np.count_nonzero(unsure):
             again = np.flatnonzero(unsure)
             redone = by_tiles(self.divergence, as_rows(queries[again], "X"), rows, most, limit)
             values[again], ids[again], work[again], unsure[again] = redone
         return Found(*self.distinct.with_copies(values, ids, k, limit), work, unsure)
 
     def nearest(self, queries: Rows, k: int, eps: float) -> tuple[np.ndarray, np.ndarray]:
-        blocks = self._blocks(queries.shape[0], k)
-        if len(blocks) == 1:
+        if queries.shape[0] <= self._block_size(k):
             return self.search(queries, k, math.inf, eps)[:2]
         shape = queries.shape[0], k
         require_room((2, *shape), np.float64, _ADVICE)
         values, ids = np.empty(shape), np.empty(shape, np.intp)
-        for block in blocks:
+        for block in spans(shape[0], self._block_size(k)):
             values[block], ids[block] = self.search(queries[block], k, math.inf, eps)[:2]
         return values, ids
 
@@ -91,7 +94,7 @@ class Index:
         """Search with a larger and larger k, until each query has a place to spare."""
         while len(pending):
             k, full = min(k, self.count), []
-            for block in self._blocks(len(pending), k):
+            for block in spans(len(pending), self._block_size(k)):
                 which = pending[block]
                 values, ids, _, _ = self.search(queries[which], k, radius)
                 done = (ids[:, -1] == NOBODY) | (k == self.count)
@@ -99,9 +102,8 @@ class Index:
                 full.append(which[~done])
             pending, k = np.concatenate(full), 8 * k
 
-    def _blocks(self, count: int, k: int) -> list[slice]:
-        rows = self.distinct.rows
-        return spans(count, _ENTRIES_PER_BLOCK // (k + (0 if is_sparse(rows) else rows.shape[1])))
+    def _block_size(self, k: int) -> int:
+        return _ENTRIES_PER_BLOCK // (k + self._dense_width)
 
 
 def _restored(version: int, divergence: Divergence, rows: Rows, *settings: Any) -> Index:

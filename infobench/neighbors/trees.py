@@ -6,11 +6,11 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from infobench.divergences.record import Divergence
-from infobench.kernels.compile import kernel, readonly
+from infobench.kernels.compile import kernel
 from infobench.kernels.pointwise import PADDING, evaluate
 from infobench.kernels.threads import run_tasks, spans
 from infobench.neighbors.balls import SCRATCH_ROWS, BallGeometry, Balls, ball_bound
-from infobench.neighbors.boxes import FAN, NO_PARTS, STRIDE, Corners, quick_bounds, stable_bounds
+from infobench.neighbors.boxes import FAN, STRIDE, Corners, quick_bounds, stable_bounds
 from infobench.neighbors.found import Found
 from infobench.neighbors.layout import Layout
 from infobench.tiles.heaps import offer, sort_heaps
@@ -34,14 +34,17 @@ class Tree:
         if geometry:
             centres, self._balls = geometry.around(layout, range(layout.depth, 0, -STRIDE))
             low = high = centres  # a centre is a box of no size
-        self._corners = Corners(divergence, low, high)
+        sieve = Filter.of(divergence, rows)
+        self._corners = Corners(sieve, low, high)
         first_step = (layout.depth - 1) % STRIDE + 1
         boxes = low, high, self._corners.table
         self._nodes = layout.rows, layout.order, layout.cuts(layout.depth), first_step, *boxes
-        self.filter = sieve = Filter.of(divergence, rows)
         self._leaves = np.empty((0, 0, WIDTH), np.int32), 0, 1.0
         if sieve:
             self._leaves = sieve.code(layout.rows, 1).words, sieve.bias, sieve.lifting.bracket[1]
+        # A task should take half a millisecond or more. This guesses a query's nanoseconds.
+        examined = min(len(rows), 100 * 1.5 ** min(rows.shape[1], 64))
+        self._least_task = int(5e5 / ((examined / 8 + 150) * (rows.shape[1] + 8)))
 
     def _widest_axis(self, sample: np.ndarray) -> np.ndarray:
         mean = np.broadcast_to(sample.mean(axis=1, keepdims=True), sample.shape).ravel()
@@ -50,29 +53,25 @@ class Tree:
         return (np.arange(sample.shape[2]) == spread.argmax(axis=1)[:, None]) * 1.0
 
     def search(self, queries: np.ndarray, k: int, limit: float, eps: float) -> Found:
-        (count, width), tree = queries.shape, (*self._nodes, self._balls, *self._leaves)
+        count = len(queries)
         found = Found.empty(count, k, limit)
+        if count == 1:
+            self._answer(queries, eps, found)
+            return found
 
         def answer(span: slice) -> slice:
-            block = readonly(queries[span])
-            coded = self.filter.code_queries(block) if self.filter else _UNCODED
-            duals = self._geometry.duals(block) if self._geometry else None
-            # For one or two queries, preparing the quick bounds takes longer than they save.
-            parts = self._corners.parts(block, 0) if len(block) > 2 else NO_PARTS
-            own = block, duals, *parts, *coded
-            done = _descend(self._term.handle, *own, *tree, eps, *found.part(span))
-            return slice(span.start + done, span.stop)
+            return slice(span.start + self._answer(queries[span], eps, found.part(span)), span.stop)
 
-        # A task should take half a millisecond or more. This guesses a query's nanoseconds.
-        examined = min(len(tree[0]), 100 * 1.5 ** min(width, 64))
-        least = int(5e5 / ((examined / 8 + 150) * (width + 8)))
-        pending = spans(count, max(min(-(-count // 4), 1024), least))
+        pending = spans(count, max(min(-(-count // 4), 1024), self._least_task))
         while pending:
             pending = [rest for rest in run_tasks(answer, pending) if rest.start < rest.stop]
         return found
 
-
-_UNCODED = np.empty((0, 0), np.int32), np.empty((0, 3))
+    def _answer(self, queries: np.ndarray, eps: float, results: tuple[np.ndarray, ...]) -> int:
+        duals = self._geometry.duals(queries) if self._geometry else None
+        own = queries, duals, *self._corners.prepared(queries)
+        tree = *self._nodes, self._balls, *self._leaves
+        return _descend(self._term.handle, *own, *tree, eps, *results)
 
 
 @kernel

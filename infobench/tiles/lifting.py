@@ -40,6 +40,7 @@ class Lifting(ABC):
     """
 
     divergence: Divergence
+    mean: np.ndarray
     scale: float
     depth: int
     bracket: tuple[float, float]
@@ -87,7 +88,7 @@ def largest_sum(divergence: Divergence, value: float) -> float:
 
 class _ByForm(Lifting):
     def __init__(self, divergence: Divergence, form: Form, mean: np.ndarray) -> None:
-        self.divergence, self.scale = divergence, form.scale
+        self.divergence, self.mean, self.scale = divergence, mean, form.scale
         self.bracket = (1 - 2 * _SHARE, 1 + 2 * _SHARE)
         self._plan = Plan(replace(form, product=_ROW_MAJOR), np.dtype("f8"), mean, 1 / _SHARE)
         width = len(mean) if form.factor is None else form.factor.shape[1]
@@ -107,7 +108,7 @@ class _ByWaves(Lifting):
     def __init__(
         self, divergence: Divergence, spectrum: Spectrum, mean: np.ndarray, count: int
     ) -> None:
-        self.divergence, self.scale = divergence, -2.0
+        self.divergence, self.mean, self.scale = divergence, mean, -2.0
         self._features = best_features(spectrum, count)
         low, high = self._features.bracket
         self.bracket = (low - 2 * _SHARE, high + 2 * _SHARE)

@@ -75,7 +75,7 @@ class Filter:
             balance = np.sqrt(right / left)
         usable = (balance > 1e-100) & (balance < 1e100)
         balance[~usable] = np.median(balance[usable]) if usable.any() else 1.0
-        self._weights = balance * lifting.scale, 1 / balance
+        self.weights = balance * lifting.scale, 1 / balance
 
     @classmethod
     def of(cls, divergence: Divergence, rows: np.ndarray, waves: int = 3) -> "Filter | None":
@@ -95,7 +95,7 @@ class Filter:
         def fill(span: slice) -> tuple[np.ndarray, float, float]:
             lifted = lifting.lift(rows[span], position)
             panels = words[span.start // width : -(-span.stop // width)]
-            _quantise(*lifted[:3], self._weights[position], panels, terms[span])
+            quantise(*lifted[:3], self.weights[position], panels, terms[span])
             masks = pole_masks(lifting.divergence, rows[span], position)
             return masks, lifted.masses.min(), lifted.masses.max()
 
@@ -108,7 +108,7 @@ class Filter:
         """The words and terms alone of a block of queries, which is all that `scan` needs."""
         words = np.empty((len(queries), (self.lifting.depth + 1) // 2 + 2, 1), np.int32)
         terms = np.empty((len(queries), 3))
-        _quantise(*self.lifting.lift(queries, 0)[:3], self._weights[0], words, terms)
+        quantise(*self.lifting.lift(queries, 0)[:3], self.weights[0], words, terms)
         return words[:, :, 0], terms
 
     def shortlist(
@@ -139,7 +139,7 @@ class Filter:
 
 
 @kernel(fastmath=("reassoc",))
-def _quantise(
+def quantise(
     features: np.ndarray,
     offsets: np.ndarray,
     errors: np.ndarray,
@@ -147,6 +147,7 @@ def _quantise(
     panels: np.ndarray,
     terms: np.ndarray,
 ) -> None:
+    """Code lifted rows, with their features times `weights`, into `panels` and `terms`."""
     count, depth = features.shape
     pairs, width = panels.shape[1] - 2, panels.shape[2]
     codes = np.empty(2 * pairs, np.int32)
