@@ -94,7 +94,7 @@ def pruning(
     plain, plain_time = _timed(lambda Q: _plain_loop(D, Q, rows, k), few)
     # Rows whose values agree within the accuracy promise may swap.
     own = D.of_pairs(asked, rows, np.arange(queries).repeat(k), found.ids.ravel()).reshape(-1, k)
-    wrong = ~np.isclose(own, expected.values, rtol=_PROMISE, atol=0).all(axis=1)
+    wrong: Any = ~np.isclose(own, expected.values, rtol=_PROMISE, atol=0).all(axis=1)
     wrong[: len(few)] |= ~np.isclose(own[: len(few)], plain, rtol=_PROMISE, atol=0).all(axis=1)
     wrong |= (np.diff(np.sort(found.ids)) == 0).any(axis=1)
     first = wrong.argmax()
@@ -123,7 +123,10 @@ def approximate(
     """The search prunes with `overreach` times the ε that it is held to."""
     D, rows, asked = _problem(rng, algorithm, divergence, data, n, d, k, queries)
     index = Index(D, rows, algorithm)
-    found, best = index.search(asked, k, eps=eps * overreach), Index(D, rows, "brute").search(asked, k)
+    found, best = (
+        index.search(asked, k, eps=eps * overreach),
+        Index(D, rows, "brute").search(asked, k),
+    )
     with np.errstate(all="ignore"):
         ratios = np.where(found.values == best.values, 1.0, found.values / best.values)
     query, rank = np.unravel_index(ratios.argmax(), ratios.shape)

@@ -13,6 +13,7 @@ from infobench.neighbors.found import Found
 from infobench.tiles.heaps import offer, offer_all, sort_heaps
 from infobench.tiles.scan import HEIGHT, WIDTH
 from infobench.tiles.shortlist import Coded, Filter
+from infobench.tiles.sparse import InvertedRows, SparseTiles
 from infobench.tiles.tile import Tile
 from infobench.tiles.walk import tile_source, walk
 
@@ -30,14 +31,16 @@ class Brute:
         self.filter = None if is_sparse(rows) else Filter.of(divergence, rows, waves)
         if self.filter is not None:
             self._coded = self.filter.code(rows, 1)
+        has_columns = is_sparse(rows) and divergence.sparse_sum is not None
+        self._inverted = InvertedRows(divergence, rows) if has_columns else None
 
     def search(self, queries: Rows, k: int, limit: float, eps: float) -> Found:
         sieve, count, (n, width) = self.filter, queries.shape[0], self._rows.shape
         if sieve is None or self._tiles_are_faster(count, k):
-            return by_tiles(self._divergence, queries, self._rows, k, limit)
+            return by_tiles(self._divergence, queries, self._rows, k, limit, self._inverted)
         found = Found.empty(count, k, limit)
         found.work[:, 0] = n
-        blocks, parts = _tasks(count, n, sieve.lifting.depth + 8, k * (width + 30))
+        blocks, parts = _tasks(count, n, sieve.lifting.depth + 8, k * (width + 120))
         shared = sieve.code(queries, 0) if len(blocks) == 1 else None
         lock = threading.Lock()
 
@@ -65,16 +68,22 @@ class Brute:
 def _tasks(count: int, n: int, depth: int, ranking: int) -> tuple[list[slice], list[slice]]:
     """Blocks of queries and parts of the rows. A few queries share out the rows instead."""
     each = n * depth + 200 * ranking
-    size = max(min(-(-count // 4), 768), 4 * HEIGHT, _LEAST_WORK // each)
+    size = max(min(-(-count // 4), 384), 4 * HEIGHT, 8 * _LEAST_WORK // each)
     size = -(-min(size, _MOST_WORK // each + 1) // HEIGHT) * HEIGHT
     # One query alone takes about four times its share of a strip.
-    parts = (
-        1 if count > size else 2 ** int(math.log2(1 + n * depth * (count + 3) / _LEAST_WORK) / 2)
-    )
-    return spans(count, size), spans(n, -(-n // (min(parts, 16) * WIDTH)) * WIDTH)
+    shares = n * depth * (count + 3) / _LEAST_WORK if count <= size else 0
+    parts = min(2 ** int(math.log2(1 + shares) / 2), 16)
+    return spans(count, size), spans(n, -(-n // (parts * WIDTH)) * WIDTH)
 
 
-def by_tiles(divergence: Divergence, queries: Rows, rows: Rows, k: int, limit: float) -> Found:
+def by_tiles(
+    divergence: Divergence,
+    queries: Rows,
+    rows: Rows,
+    k: int,
+    limit: float,
+    inverted: InvertedRows | None = None,
+) -> Found:
     """For any divergence and any rows, dense or sparse."""
     found = Found.empty(queries.shape[0], k, limit)
     found.work[:, :2] = rows.shape[0]
@@ -86,7 +95,8 @@ def by_tiles(divergence: Divergence, queries: Rows, rows: Rows, k: int, limit: f
             _offer_tile(values, tile.columns.start, tile.shape[1], *found.part(tile.rows)[:2])
 
     shape = queries.shape[0], rows.shape[0]
-    for _ in walk([tile_source(divergence, queries, rows)], shape, visit):
+    pair = divergence, queries, rows
+    for _ in walk([SparseTiles(*pair, inverted) if inverted else tile_source(*pair)], shape, visit):
         pass
     run_tasks(lambda span: sort_heaps(*found.part(span)[:2]), spans(shape[0], (1 << 18) // k))
     return found

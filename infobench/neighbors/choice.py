@@ -106,8 +106,9 @@ class Auto:
         (n, width), depth = self._shape, self._depth
         work = self._crowded * n * (count * (1.5 + 1.3 * self._form_cost * width) + 30 + width)
         if depth:
-            listed = self._listed * (k + 1) / (self._k + 1)
-            each = n * (0.45 + 0.017 * depth) + 400 * k + listed * (50 + 4 * width)
+            # Near ties crowd a query out of the filter, and tiles then need to repair them.
+            listed = self._listed * (k + 1) / (self._k + 1) + self._crowded * n / 16
+            each = n * (0.45 + 0.017 * depth) + 600 * k + listed * (50 + 4 * width)
             work += count * each + 0.05 * n * depth
         return 1.45e5 + _on_two_threads(work)
 

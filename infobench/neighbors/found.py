@@ -32,4 +32,4 @@ class Found(NamedTuple):
 
 class Method(Protocol):
     def search(self, queries: Rows, k: int, limit: float, eps: float) -> Found:
-        """The k nearest rows within `limit`, up to a factor 1 + eps, for read-only float64 queries."""
+        """The k nearest rows within `limit`, up to 1 + eps, for read-only float64 queries."""

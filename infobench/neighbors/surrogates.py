@@ -1,6 +1,5 @@
 """Trees search a plain sum of terms. Roots and quadratic forms are searched through one."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -72,12 +71,12 @@ class _Quadratic(_Surrogate):
         """Points whose squared distance is the form, and how far rounding may move them."""
         assert self._factor is not None
         centred = rows - self._origin
-        size = np.linalg.norm(centred, axis=1) * np.linalg.norm(self._factor)
+        size = np.linalg.norm(centred * np.linalg.norm(self._factor, axis=1), axis=1)
         images = np.nan_to_num(matmul(centred, self._factor))
-        return readonly(images), size * (math.sqrt(rows.shape[1]) * 2.0**-52)
+        return readonly(images), size * (rows.shape[1] * 2.0**-52)
 
     def search(self, queries: np.ndarray, k: int, limit: float, eps: float) -> Found:
         images, errors = self._images(queries)
         sums = self.inner.search(images, k, limit * (1 + 1e-9), eps)
-        doubt = ~(np.sqrt(sums.values[:, -1]) * 1e-11 > errors) | self._overflows
+        doubt = ~(np.sqrt(sums.values[:, -1]) * 4e-11 > errors) | self._overflows
         return self._ranked(queries, sums, limit, doubt)

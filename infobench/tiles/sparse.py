@@ -18,24 +18,51 @@ from infobench.tiles.tile import Source, Tile, Window, link_handle, margin, sett
 _TILE_WIDTH, _TILE_AREA, _TERMS_PER_TILE = 3072, 48 * 3072, 1 << 23
 
 
+class InvertedRows:
+    """The right rows by column. It can serve any number of left ones."""
+
+    def __init__(self, divergence: Divergence, Y: Rows) -> None:
+        from scipy.sparse import csr_array
+
+        assert divergence.sparse_sum is not None
+        alone, self.terms, self.poles = _alone(
+            Y, divergence.sparse_sum.reversed, 0 in divergence.poles[0]
+        )
+        # Columns are renumbered if there are more of them than entries.
+        self._used = np.unique(Y.indices) if Y.shape[1] > Y.nnz else None
+        width = Y.shape[1] if self._used is None else len(self._used) + 1
+        places = csr_array((np.arange(Y.nnz), self.columns_of(Y), Y.indptr), (Y.shape[0], width))
+        order = places.tocsc()
+        self.arrays = _settled(order.indptr, order.indices, Y.data[order.data], alone[order.data])
+
+    def columns_of(self, rows: Rows) -> np.ndarray:
+        """Each entry's column here. Those that no right row has share an empty one."""
+        if self._used is None:
+            return rows.indices
+        places = np.searchsorted(self._used, rows.indices)
+        is_used = np.searchsorted(self._used, rows.indices, side="right") > places
+        return np.where(is_used, places, len(self._used))
+
+
 class SparseTiles(Source):
     """For a divergence that has a term."""
 
-    def __init__(self, divergence: Divergence, X: Rows, Y: Rows) -> None:
-        from scipy.sparse import csr_array
-
+    def __init__(
+        self, divergence: Divergence, X: Rows, Y: Rows, inverted: InvertedRows | None = None
+    ) -> None:
         assert divergence.sparse_sum is not None
         super().__init__(divergence, X, Y)
         self._sum = divergence.sparse_sum
         x_alone, self._left, self._left_poles = _alone(X, self._sum, 0 in divergence.poles[1])
-        y_alone, self._right, self._right_poles = _alone(
-            Y, self._sum.reversed, 0 in divergence.poles[0]
+        inverted = inverted or InvertedRows(divergence, Y)
+        self._index, self._right, self._right_poles = (
+            inverted.arrays,
+            inverted.terms,
+            inverted.poles,
         )
-        x_columns, y_columns, width = _used_columns(X, Y)
-        order = csr_array((np.arange(Y.nnz), y_columns, Y.indptr), (Y.shape[0], width)).tocsc()
+        x_columns, bounds = inverted.columns_of(X), self._index[0]
         self._x = _settled(X.indptr, x_columns, X.data, x_alone)
-        self._index = _settled(order.indptr, order.indices, Y.data[order.data], y_alone[order.data])
-        shared = np.diff(order.indptr)[x_columns].sum() / (X.shape[0] * Y.shape[0])  # per pair
+        shared = (bounds[x_columns + 1] - bounds[x_columns]).sum() / (X.shape[0] * Y.shape[0])
         area = max(min(_TILE_AREA, int(_TERMS_PER_TILE / max(shared, 1))), 1)
         tile_width = min(_TILE_WIDTH, Y.shape[0], area)
         self.tile_shape = max(area // tile_width, 1), tile_width
@@ -69,14 +96,6 @@ def _alone(rows: Rows, total: TermSum, zero_is_pole: bool) -> tuple[np.ndarray, 
         masses = weight * row_sums(rows.data, rows.indptr) if weight else np.zeros(len(lengths))
     terms = np.stack([offsets, thresholds, masses])
     return alone, terms, row_sums(infinite, rows.indptr, np.int32)
-
-
-def _used_columns(X: Rows, Y: Rows) -> tuple[np.ndarray, np.ndarray, int]:
-    """Column numbers, renumbered if there are more columns than entries."""
-    if X.shape[1] <= X.nnz + Y.nnz:
-        return X.indices, Y.indices, X.shape[1]
-    used, columns = np.unique(np.concatenate([X.indices, Y.indices]), return_inverse=True)
-    return columns[: X.nnz], columns[X.nnz :], max(len(used), 1)
 
 
 def _settled(bounds: Any, positions: Any, values: Any, alone: Any) -> tuple[np.ndarray, ...]:

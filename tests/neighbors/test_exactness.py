@@ -171,3 +171,14 @@ def test_eps_trades_accuracy_for_work(name, algorithm):
     assert (values / np.sort(table)[:, :5]).max() <= 1.7
     loose, strict = (search._index.search(queries, 5, eps=e).work[:, 0].sum() for e in (0.7, 0.0))
     assert loose < strict
+
+
+def test_sparse_rows_with_far_more_columns_than_entries():
+    narrow = rows_in(ib.js.domain, np.random.default_rng(12), 60, 200, "mostly_zero")
+    narrow[20:, 150:] = 0  # the queries have columns that no row has
+    narrow = ib.normalize(narrow)
+    packed = csr_array(narrow)
+    columns = packed.indices.astype(np.int64) * 10**10
+    wide = csr_array((packed.data, columns, packed.indptr), (60, 2 * 10**12))
+    found = ib.NearestNeighbors(4, "js").fit(wide[20:]).kneighbors(wide[:20])
+    assert_nearest(found, all_values(ib.js, narrow[:20], narrow[20:]), narrow[20:])
