@@ -10,6 +10,10 @@ from infobench.cluster.centroids import centroids
 from infobench.cluster.costs import NOWHERE, Costs
 
 
+class TooFewRowsError(ValueError):
+    """The rows are distinct, but too alike for each centre to keep one."""
+
+
 class Clustering(NamedTuple):
     """Centres, each row's nearest among them, and the passes over the rows that it took."""
 
@@ -66,7 +70,7 @@ def _without_empty_clusters(
         if not had_empty:
             return centres, labels
         centres = centres_of(labels)
-    raise ValueError(
+    raise TooFewRowsError(
         f"{assigner.problem.divergence.name} tells fewer than n_clusters={len(centres)} rows of X "
         "apart; ask for fewer clusters"
     )

@@ -9,7 +9,7 @@ import numpy as np
 from infobench.cluster.assignment import Assigner
 from infobench.cluster.centroids import centroids
 from infobench.cluster.entries import take
-from infobench.cluster.lloyd import Clustering, lloyd, partition
+from infobench.cluster.lloyd import Clustering, TooFewRowsError, lloyd, partition
 from infobench.cluster.moves import can_move_rows, move_rows
 from infobench.cluster.problem import Problem
 from infobench.cluster.starts import plus_plus, softened
@@ -20,7 +20,9 @@ Start = Callable[[Assigner, int, np.random.Generator], np.ndarray]
 _SOFT_PASSES = 10
 # With zeros, n_init="auto" makes as many runs as fit in this much work a pass, up to a limit.
 _WORK_FOR_RUNS, _MOST_RUNS = 1 << 26, 8
-_SWAPS_PER_RUN = 2
+# A swap fails if it gains less than this share of an average cluster's cost.
+_SUCCESS, _FAILURES_PER_RUN = 0.02, 2
+_MOST_SPLIT, _SPLIT_PASSES = 32, 8
 # The centre to remove is chosen among this many, so that no k × k matrix is needed.
 _MOST_JUDGED = 256
 
@@ -52,7 +54,7 @@ class Search:
         found = (self._run(start(self.assigner, self.count, rng)) for _ in range(runs))
         best = next(found) if runs == 1 else min(found, key=self.cost)
         if problem.bars_rows and 2 < self.count < len(problem.weights):
-            return self._after_swaps(best, _SWAPS_PER_RUN * runs, rng)
+            return self._after_swaps(best, _FAILURES_PER_RUN * runs, rng)
         return best
 
     def _run(self, centres: np.ndarray) -> Clustering:
@@ -75,27 +77,47 @@ class Search:
             centres, passes = centres_of(labels), passes + more
         return self.from_centres(centres, min(passes, self.max_iter - 1))
 
-    def _after_swaps(self, best: Clustering, swaps: int, rng: np.random.Generator) -> Clustering:
-        """Split a costly cluster, remove a centre that is little missed, and keep any gain."""
-        problem, costs = self.assigner.problem, self._row_costs(best)
-        for _ in range(swaps):
-            sizes, shares = np.bincount(best.labels), np.bincount(best.labels, costs)
-            split = _among_the_first(np.argsort(np.where(sizes > 1, -shares, 1)), rng)
-            if sizes[split] == 1:
-                continue
-            members = np.flatnonzero(best.labels == split)
+    def _after_swaps(self, best: Clustering, patience: int, rng: np.random.Generator) -> Clustering:
+        """Split a cluster and remove a centre, until that has gained next to nothing so often."""
+        costs, splits, failures = self._row_costs(best), None, 0
+        for _ in range(patience + self.count):
+            # The most promising swap comes first; after it, others that are nearly as good.
+            ranks = (0, 0) if splits is None else rng.geometric(0.35, 2) - 1
+            splits = splits or self._splits(best, costs, rng)
+            if not splits:
+                break
+            split, halves = splits[ranks[0] % len(splits)]
+            order, centres = self._by_usefulness(best), best.centres.copy()
+            order = order[order != split]
+            centres[[split, order[ranks[1] % len(order)]]] = halves
+            found = self._run(centres)
+            new_costs = self._row_costs(found)
+            failures += not new_costs.sum() < (1 - _SUCCESS / self.count) * costs.sum()
+            if new_costs.sum() < costs.sum():
+                best, costs, splits = found, new_costs, None
+            if failures == patience:
+                break
+        return best
+
+    def _splits(
+        self, clustering: Clustering, costs: np.ndarray, rng: np.random.Generator
+    ) -> list[tuple[int, np.ndarray]]:
+        """The costliest clusters, each with two centres for it, by how much those gain."""
+        problem, labels = self.assigner.problem, clustering.labels
+        shares, divisible = np.bincount(labels, costs), np.flatnonzero(np.bincount(labels) > 1)
+        found = []
+        for cluster in divisible[np.argsort(-shares[divisible], kind="stable")[:_MOST_SPLIT]]:
+            members = np.flatnonzero(labels == cluster)
             part = Problem(
                 problem.divergence, take(problem.rows, members), problem.weights[members]
             )
-            halving = Search(Assigner(part), 2, self.max_iter, self.tol)
-            order, centres = self._by_usefulness(best), best.centres.copy()
-            removed = _among_the_first(order[order != split], rng)
-            centres[[split, removed]] = halving._run(plus_plus(halving.assigner, 2, rng)).centres
-            found = self._run(centres)
-            new_costs = self._row_costs(found)
-            if new_costs.sum() < costs.sum():
-                best, costs = found, new_costs
-        return best
+            halving = Search(Assigner(part), 2, _SPLIT_PASSES, 0.0)
+            try:
+                halves = halving._run(plus_plus(halving.assigner, 2, rng))
+            except TooFewRowsError:  # they differ by rounding alone
+                continue
+            found.append((halving.cost(halves) - float(shares[cluster]), cluster, halves.centres))
+        return [split[1:] for split in sorted(found, key=lambda split: split[0])]
 
     def _by_usefulness(self, clustering: Clustering) -> np.ndarray:
         """Clusters, by about what it would cost to give all their rows to another centre."""
@@ -126,7 +148,3 @@ class Search:
         with np.errstate(over="ignore"):
             spread = np.average(self.assigner.estimates(centre)[0], weights=problem.weights)
         return self.tol * float(spread) if spread < np.inf else 0.0
-
-
-def _among_the_first(order: np.ndarray, rng: np.random.Generator) -> int:
-    return int(order[(rng.geometric(0.35) - 1) % len(order)])

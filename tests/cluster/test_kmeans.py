@@ -12,8 +12,10 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import GridSearchCV
 
 import infobench as ib
+from infobench.cluster.assignment import Assigner
 from infobench.cluster.moves import move_rows
 from infobench.cluster.problem import Problem
+from infobench.cluster.search import Search
 from infobench.divergences.inputs import as_rows
 from tests.estimator_checks import failed_checks, feed_distributions
 
@@ -100,6 +102,24 @@ def test_the_default_kl_fit_beats_k_means_on_square_roots(X, k):
     assert model.inertia_ == pytest.approx(kl_cost(X, model.labels_), rel=1e-10)
     rival = EuclideanKMeans(k, n_init=10, random_state=0).fit(np.sqrt(X))
     assert model.inertia_ < kl_cost(X, rival.labels_)
+
+
+def test_swaps_repair_a_start_that_misses_several_topics():
+    X, truth = word_counts(600, topics=10, words=150)
+    groups = np.where(truth < 6, truth // 2, truth - 3)  # three pairs of topics share a centre
+    groups[(truth > 6) & (np.arange(600) < 300)] += 3  # and three topics have two
+    centres = np.array([X[groups == c].mean(axis=0) for c in range(10)])
+    search = Search(Assigner(Problem.unweighted(ib.kl, as_rows(X, "X"))), 10, 300, 1e-4)
+    found = search.best_of(lambda *_: centres, 1, np.random.default_rng(0))
+    assert adjusted_rand_score(truth, found.labels) == 1
+
+
+def test_rows_that_differ_by_rounding_share_a_cluster():
+    rng = np.random.default_rng(5)
+    shapes = rng.integers(1, 9, (5, 8)) * (rng.random((5, 8)) < 0.6)
+    X = ib.normalize(np.tile(shapes, (12, 1)) * rng.random((60, 1)))
+    model = ib.KMeans(5, divergence="kl", random_state=0).fit(X, sample_weight=rng.random(60))
+    assert adjusted_rand_score(np.arange(60) % 5, model.labels_) == 1
 
 
 def test_after_single_moves_no_single_move_gains():
