@@ -31,8 +31,10 @@ def lloyd(
     centres = np.asarray(centres, problem.rows.dtype)
     labels = np.full(len(problem.weights), NOWHERE)
     for passes in range(1, most_passes + 1):
-        previous, labels = labels, partition(assigner, centres)[0]
+        previous, (labels, had_empty) = labels, partition(assigner, centres)
         if np.array_equal(labels, previous):
+            if had_empty:
+                break
             return Clustering(centres, labels, passes)
         old, centres = centres, centres_of(labels)
         if least_shift and Costs(problem.divergence, centres, old)(each, each).sum() <= least_shift:
@@ -69,8 +71,10 @@ def _without_empty_clusters(
         labels, had_empty = partition(assigner, centres)
         if not had_empty:
             return centres, labels
-        centres = centres_of(labels)
+        old, centres = centres, centres_of(labels)
+        if np.array_equal(centres, old):
+            break
     raise TooFewRowsError(
         f"{assigner.problem.divergence.name} tells fewer than n_clusters={len(centres)} rows of X "
-        "apart; ask for fewer clusters"
+        "apart; ask for fewer clusters, or rescale the rows if its values overflow"
     )

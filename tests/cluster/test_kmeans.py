@@ -233,6 +233,7 @@ def test_labelled_inputs_are_matched_by_label():
         ({"init": np.eye(2)}, np.eye(2)[[0] * 40], None, "more than the 1 distinct rows"),
         ({}, np.eye(3), [1, 0, 0], "1 distinct rows of positive weight"),
         ({"divergence": "sqhellinger"}, [[1, 0], [1.00001, 0]], None, "tells fewer"),
+        ({"divergence": "js", "tol": 0}, [[1, 0], [1.00001, 0]], None, "tells fewer"),
         ({}, 2 * np.eye(3), None, "row 0 of X sums to 2.*infobench.normalize"),
         ({"init": np.eye(3)}, np.eye(3), None, r"init must have the shape.*\(2, 3\)"),
         ({"init": np.ones((2, 3))}, np.eye(3), None, "row 0 of init sums to 3"),
@@ -247,7 +248,8 @@ def test_labelled_inputs_are_matched_by_label():
 )
 def test_bad_input_is_refused_with_its_cause(options, X, weights, message):
     with pytest.raises(ValueError, match=message):
-        ib.KMeans(**{"n_clusters": 2, "divergence": "kl", **options}).fit(X, sample_weight=weights)
+        model = ib.KMeans(2, divergence="kl", random_state=0).set_params(**options)
+        model.fit(X, sample_weight=weights)
 
 
 def test_grid_search_and_pickling():
