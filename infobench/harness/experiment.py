@@ -14,6 +14,7 @@ import cloudpickle
 from infobench.harness.claim import Claim
 from infobench.harness.errors import SweepError, explain, unknown
 from infobench.harness.fingerprint import fingerprint
+from infobench.harness.parameters import Parameters
 from infobench.harness.sources import SnapshotFinder, Source, collect, is_installed
 
 
@@ -58,6 +59,8 @@ def from_function(function: Callable[..., Any], package: str) -> Code:
         pickled, (identity, modules) = cloudpickle.dumps(function), fingerprint(function)
     except (pickle.PicklingError, TypeError) as error:
         raise SweepError(f"{name} cannot be sent to a worker process: {error}") from None
+    # Cells are known by how they differ from these, and the file may have changed since its import.
+    identity += repr(Parameters(function, {}).defaults)
     home = (getattr(function, "__module__", None) or "").partition(".")[0]
     sources = collect(modules, home="" if home in sys.stdlib_module_names else home)
     return Code(name, package, pickled, identity, sources, tuple(sys.path))

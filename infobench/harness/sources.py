@@ -91,6 +91,18 @@ def _imports(source: Source, package: str) -> Iterator[str]:
         elif isinstance(node, ast.ImportFrom) and node.level <= package.count(".") + bool(package):
             base = resolve_name("." * node.level + (node.module or ""), package)
             yield from (f"{base}.{alias.name}" for alias in node.names)
+    # A name that is computed during a trial could be that of any module nearby.
+    functions = (node for node in nodes if isinstance(node, ast.FunctionDef | ast.Lambda))
+    if any(_imports_by_name(node) for function in functions for node in ast.walk(function)):
+        folder = Path(source.path).parent
+        for path in (*folder.glob("*.py"), *folder.glob("*/*.py")):
+            parts = path.relative_to(folder).with_suffix("").parts
+            if all(part.isidentifier() for part in parts):
+                yield ".".join(filter(None, [package, *parts])).removesuffix(".__init__")
+
+
+def _imports_by_name(node: ast.AST) -> bool:
+    return getattr(node, "attr", getattr(node, "id", "")) in ("import_module", "__import__")
 
 
 class SnapshotFinder(MetaPathFinder):

@@ -1,3 +1,7 @@
+import sys
+
+import pytest
+
 from infobench.harness.fingerprint import fingerprint
 
 CELL = """
@@ -27,3 +31,33 @@ def test_any_change_to_what_it_uses_changes_it():
     edits = [("return 1", "return 5"), ("+ 2", "+ 5"), ("else 3", "else 5"), ("n=4", "n=5")]
     edits += [("arange(3)", "arange(5)"), ('"b"', '"c"'), (".sum()", ".max()")]
     assert len({identity(CELL), *(identity(CELL.replace(*edit)) for edit in edits)}) == 8
+
+
+def test_compiler_options_and_attributes_of_a_function_count():
+    sources = [CELL.replace("njit", f"njit(fastmath={on})") for on in (True, False)]
+    sources += [f"{CELL}again.scale = {scale}" for scale in (1, 2)]
+    assert len({identity(source) for source in sources}) == 4
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from lab.deep.part import cached\ndef run(): return cached()",
+        "import lab.deep.part\ndef run(): return lab.deep.part.cached()",
+        "def run():\n    from lab.deep import part",
+        "def run():\n    def inner():\n        import lab.deep.part",
+    ],
+)
+def test_the_modules_that_it_uses_are_found(source, tmp_path, monkeypatch):
+    (tmp_path / "lab/deep").mkdir(parents=True)
+    (tmp_path / "lab/deep/part.py").write_text(
+        "import functools\n@functools.cache\ndef cached(): 1"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    notebook = {"__name__": "__main__"}
+    try:
+        exec(source, notebook)
+        assert "lab.deep.part" in fingerprint(notebook["run"])[1]
+    finally:
+        for name in ("lab", "lab.deep", "lab.deep.part"):
+            sys.modules.pop(name, None)

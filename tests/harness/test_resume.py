@@ -1,3 +1,4 @@
+import importlib
 import shutil
 import signal
 import sqlite3
@@ -135,3 +136,32 @@ def test_a_foreign_or_newer_store_is_left_alone(tmp_path):
     (study.out / "store.sqlite").write_text("my notes " * 100)
     assert "is damaged" in study.run().stderr
     assert (study.out / "store.sqlite").read_text() == "my notes " * 100
+
+
+def test_a_module_that_a_trial_imports_by_a_computed_name_is_watched(tmp_path):
+    source = """
+    import importlib
+    def run(*, rng, method):
+        return {"x": importlib.import_module(method).X}
+    """
+    study = Study(tmp_path, source, '[grid]\nmethod = ["near", "methods.far"]')
+    (tmp_path / "methods").mkdir()
+    (tmp_path / "near.py").write_text("X = 1")
+    for value in (2, 30):
+        (tmp_path / "methods/far.py").write_text(f"X = {value}")
+        study.run()
+        assert list(study.results["x"]) == [1, value]
+
+
+def test_a_default_that_changed_since_the_import_does_not_swap_cells(tmp_path, monkeypatch):
+    file, source = tmp_path / "edited.py", "def run(*, rng, n={}): return dict(x=n)"
+    file.write_text(source.format(1))
+    monkeypatch.syspath_prepend(tmp_path)
+    module = importlib.import_module("edited")
+    try:
+        file.write_text(source.format(20))
+        for _ in range(2):
+            assert list(ib.sweep(module.run, {"n": [1, 20]}, out=tmp_path)["x"]) == [1, 20]
+            importlib.reload(module)
+    finally:
+        del sys.modules["edited"]
