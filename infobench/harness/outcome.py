@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from infobench.harness.rules import HOLDS, INCONCLUSIVE, NO_EVIDENCE, REFUTED, Rule
+from infobench.harness.rules import HOLDS, INCONCLUSIVE, NO_EVIDENCE, REFUTED, Exceeds, Rule
 from infobench.harness.table import Table
 from infobench.harness.trial import FAILED, OK, describe
 
@@ -109,7 +109,12 @@ def _judge_cells(table: Table, rule: Rule) -> pd.DataFrame:
     cells.loc[unjudged, "verdict"] = NO_EVIDENCE
     cells.loc[unjudged, "note"] = reasons[unjudged].fillna("no bound claimed")
     # The trials that failed may be the very ones that would have broken the bound.
-    broken = cells.index.isin(table.cell[frame["status"] == FAILED]) & (cells["verdict"] != REFUTED)
+    broken = cells.index.isin(table.cell[frame["status"] == FAILED])
+    if not isinstance(rule, Exceeds):
+        broken &= cells["verdict"] != REFUTED
+    elif table.missing:  # only a whole search refutes "there is an input"
+        unfinished = cells["verdict"] == REFUTED
+        cells.loc[unfinished, ["verdict", "note"]] = INCONCLUSIVE, "some trials have not run"
     cells.loc[broken, "verdict"] = INCONCLUSIVE
     cells.loc[broken, "note"] = "some trials failed"
     return cells.assign(

@@ -83,7 +83,10 @@ class FailureRate(Rule):
         if not trials["value"].isin([0, 1]).all():
             raise ValueError(f"{self.value!r} must be 0 or 1 in every trial")
         cells = _means(trials)
-        count, vacuous = cells["trials"], cells["bound"] >= 1
+        # A trial fails once at most: its bound of 30 must not excuse the failures of others.
+        capped = trials["bound"].clip(upper=1).groupby(trials["cell"]).mean()
+        count, vacuous = cells["trials"], capped >= 1
+        cells["bound"] = cells["bound"].where(vacuous, capped)
         failures = (cells["measured"] * count).round()
         level = REFUTE_LEVEL / max((~vacuous).sum(), 1)
         cells["lower"] = clopper_pearson(failures, count, level)[0]

@@ -16,6 +16,8 @@ from infobench.harness import (
     assume,
     describe,
 )
+from infobench.harness.outcome import judge
+from infobench.harness.table import build_table
 
 
 def judged(rules, *cells, **settings):
@@ -118,3 +120,18 @@ def test_a_cell_whose_assumption_fails_is_no_evidence():
     assert outcome.verdict == "holds"
     assert list(outcome.checks["note"]) == ["", "i is too large"]
     assert list(outcome.trials["x"]) == [0, 5]
+
+
+def test_a_vacuous_bound_in_a_few_trials_does_not_excuse_the_others():
+    outcome = judged([FailureRate()], coin(30, 98, 0.001) + coin(0, 2, 30))
+    assert outcome.verdict == "refuted"
+    assert outcome.headline.bound == pytest.approx((98 * 0.001 + 2) / 100)
+
+
+@pytest.mark.parametrize(
+    ("others", "planned", "verdict"),
+    [([], 1, "refuted"), ([], 2, "inconclusive"), ([(0, 1, "failed", "", {})], 2, "inconclusive")],
+)
+def test_only_a_whole_search_refutes_that_an_input_exists(others, planned, verdict):
+    table = build_table([{"n": 1}], [(0, 0, "ok", "", {"x": 0.5}), *others], planned)
+    assert judge(table, [Exceeds("x", 1)]).verdict == verdict
