@@ -87,7 +87,8 @@ def sweep(
     counts = f"{_count(summary.cells, 'cell')}, {_count(summary.trials, 'trial')}"
     echo("; ".join([counts, *_troubles(summary)]))
     if summary.verdict:
-        echo(f"Verdict: {summary.verdict}")
+        cells = ", ".join(f"{n} {verdict}" for verdict, n in summary.cell_verdicts.items() if n)
+        echo(f"Verdict: {summary.verdict}\nBy cell: {cells}")
     if summary.counterexample:
         echo(f"Counterexample: {summary.counterexample}")
     echo(f"Results: {folder / 'results.csv'}\nReport: {folder / 'report.html'}")

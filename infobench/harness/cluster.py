@@ -34,7 +34,9 @@ class DaskBackend:
         try:
             from distributed import Client
         except ImportError:
-            raise SweepError("a scheduler needs Dask: pip install '.[cluster]' in a clone") from None
+            raise SweepError(
+                "a scheduler needs Dask: pip install '.[cluster]' in a clone"
+            ) from None
         self._owns_client = not isinstance(scheduler, Client)
         try:
             self._client = (

@@ -34,6 +34,7 @@ def default_plots(table: Table, rules: Sequence[Rule]) -> dict[str, list[Curve]]
                 by=[name for name in swept if name != x and counts[name] <= len(MARKERS)][:1],
                 bounds=labels,
                 spread="rate" if is_rate else "mean" if _is_flag(trials[measure]) else "deciles",
+                title=_off_the_axes(trials[[x, measure]]),
                 logx=_spans(trials[x], 10) and not _is_evenly_spaced(trials[x]),
                 logy=_spans(trials[measure], 100),
             )
@@ -51,7 +52,15 @@ def _is_flag(values: pd.Series) -> bool:
 
 
 def _spans(values: pd.Series, factor: float) -> bool:
-    return values.dtype.kind in "iuf" and 0 < values.min() <= values.max() / factor
+    if values.dtype.kind not in "iuf":
+        return False
+    finite = values[np.isfinite(values)]
+    return 0 < finite.min() <= finite.max() / factor
+
+
+def _off_the_axes(points: pd.DataFrame) -> str:
+    count = np.isinf(points.select_dtypes("floating")).any(axis=1).sum()
+    return f"{count} of {len(points)} trials lie at infinity" if count else ""
 
 
 def _is_evenly_spaced(values: pd.Series) -> bool:

@@ -33,5 +33,9 @@ def explain(error: BaseException) -> str:
         and "importlib" not in frame.filename
     ]
     places = f" (at {' > '.join(frames[-3:])})" if frames else ""
-    text = f"{type(error).__name__}: {' '.join(str(error).split())[:1000]}{places}"
+    return encodable(f"{type(error).__name__}: {' '.join(str(error).split())[:1000]}{places}")
+
+
+def encodable(text: str) -> str:
+    """Escape what no table can store, as in a file name that is not UTF-8."""
     return text.encode(errors="backslashreplace").decode()

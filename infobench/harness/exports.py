@@ -1,7 +1,8 @@
 """The tables and plots of one sweep, made from the store with nothing recomputed."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -58,7 +59,7 @@ class Summary:
 def rules_for(table: Table, claim: Claim | None) -> Sequence[Rule]:
     if claim:
         return claim.rules
-    return [FailureRate()] if {"failed", "bound"} <= set(table.measures) else []
+    return [FailureRate()] if {"failed", "bound"} <= set(table.returned) else []
 
 
 def export_claim(
@@ -85,7 +86,8 @@ def export_sweep(
     (folder / "plots").mkdir(exist_ok=True)
     if claim:
         _add_claim_figures(summary, table, claim, folder / "plots")
-    summary.plots |= draw_measures(table, claim, folder / "plots", "png")
+    with _noting_problems(summary):
+        summary.plots |= draw_measures(table, claim, folder / "plots", "png")
     return summary
 
 
@@ -143,11 +145,17 @@ def _summarise(
 
 
 def _add_claim_figures(summary: Summary, table: Table, claim: Claim, folder: Path) -> None:
-    # A claim's own drawing may not suit the grid at hand. That is an error, but the rest is kept.
-    try:
+    with _noting_problems(summary):
         summary.plots |= draw_claim(table, claim, folder, "png")
         if claim.figures and not table.measured.empty:
             summary.figures = claim.figures(table.measured)
+
+
+@contextmanager
+def _noting_problems(summary: Summary) -> Iterator[None]:
+    # A drawing may not suit the values at hand. That is an error, but the rest is kept.
+    try:
+        yield
     except OSError:
         raise
     except Exception as error:

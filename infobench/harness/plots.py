@@ -147,6 +147,9 @@ class Curve(_Panel):
             rank = trials[self.x].rank(method="dense", pct=True)
             pooled = trials[self.x].groupby(np.ceil(rank * _MOST_POSITIONS)).transform("median")
             trials = trials.assign(**{self.x: pooled})
+        if self.spread == "rate":  # a probability's bound says nothing past 1
+            capped = {b: trials[b].clip(upper=1) for b in self.bounds if b in trials}
+            trials = trials.assign(**capped)
         positions = {name: i for i, name in enumerate(trials[self.x].unique())} if named else {}
 
         def place(x: pd.Series) -> pd.Series:

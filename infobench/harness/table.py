@@ -28,6 +28,7 @@ class Table:
     cell: np.ndarray
     cells: pd.DataFrame
     measures: list[str]  # the numeric ones
+    returned: list[str]  # those, and any parameters that the trials return too
     missing: int  # trials that are planned and have not run
 
     @cached_property
@@ -61,12 +62,17 @@ def build_table(cells: Iterable[dict[str, Any]], rows: Iterable[Row], planned: i
         values.append(pd.DataFrame(list(measured)))
     own = _stack(heads).reindex(columns=["cell", "trial", "status", "message"])
     found = _stack(values)
-    found = found.drop(columns=[name for name in found if name in settings])
+    returned = [name for name in found if is_numeric_dtype(found[name])]
     position = own["cell"].to_numpy(dtype=np.intp)
     parameters = settings.take(position).reset_index(drop=True)
+    for name in found.columns.intersection(settings.columns):
+        # One grid may set what another leaves for its trials to measure.
+        measured_here = found.pop(name)
+        if parameters[name].hasnans:
+            parameters[name] = parameters[name].combine_first(measured_here)
     frame = pd.concat([parameters, own[["trial", "status"]], found, own["message"]], axis=1)
-    measures = [name for name in found if is_numeric_dtype(found[name])]
-    return Table(frame, position, settings, measures, planned - len(frame))
+    measures = [name for name in returned if name in found]
+    return Table(frame, position, settings, measures, returned, planned - len(frame))
 
 
 def chunks(items: Iterable[Any]) -> Iterator[list[Any]]:

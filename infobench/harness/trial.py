@@ -2,11 +2,14 @@
 
 import hashlib
 import math
+import sys
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from infobench.harness.errors import encodable
 
 OK, SKIPPED, FAILED = "ok", "skipped", "failed"
 OWN_COLUMNS = ("trial", "status", "message")
@@ -82,7 +85,7 @@ def run_trial(
         status, message = OK, ""
         returned = function(rng=np.random.default_rng(seeds), **parameters)
     except AssumptionFails as skip:
-        status, message, returned = SKIPPED, str(skip), skip.values
+        status, message, returned = SKIPPED, encodable(str(skip)), skip.values
     return Result(status, message, _plain_values(returned, parameters, allow_nan))
 
 
@@ -93,9 +96,7 @@ def _plain_values(returned: Any, parameters: Mapping[str, Any], allow_nan: bool)
     for name, value in returned.items():
         if type(value) is not float:
             value = _plain(name, value)
-        if name in parameters and value == parameters[name]:
-            continue
-        if not isinstance(name, str) or name in parameters or name in OWN_COLUMNS:
+        if not isinstance(name, str) or name in OWN_COLUMNS or _clashes(name, value, parameters):
             raise ValueError(f"{name!r} cannot name a measure: it is taken, or is not text")
         if value != value and not allow_nan:
             raise ValueError(f"{name!r} is NaN; leave out what was not measured")
@@ -109,12 +110,20 @@ def _plain_values(returned: Any, parameters: Mapping[str, Any], allow_nan: bool)
     return values
 
 
+def _clashes(name: str, value: Any, parameters: Mapping[str, Any]) -> bool:
+    return name in parameters and value != parameters[name]
+
+
 def _plain(name: str, value: Any) -> float | int | str:
+    if isinstance(value, np.ma.MaskedArray):  # whose `item` is 0 where it is masked
+        value = np.ma.filled(value.astype(float), np.nan)
     if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
         value = value.item()
     if isinstance(value, str):
-        return str(value)
+        return encodable(value)
     if isinstance(value, Integral):
+        if int(value).bit_length() > sys.float_info.max_exp:
+            raise OverflowError(f"{name!r} is past the range of a float; return its logarithm")
         return int(value)
     if isinstance(value, Real):
         return float(value)

@@ -94,3 +94,34 @@ def test_reproduce_writes_its_files_and_fails_on_an_unexpected_verdict(tmp_path,
 def test_reproduce_refuses_unknown_names(tmp_path, options):
     result = command("reproduce", "--out", tmp_path / "out", *options)
     assert (result.exit_code, "the nearest is" in result.stderr) == (2, True)
+
+
+def test_a_bound_that_is_also_a_parameter_gets_a_verdict(tmp_path):
+    source = 'def run(*, rng, bound): return {"failed": 1, "bound": bound}'
+    result = Study(tmp_path, source, "trials = 9\n[grid]\nbound = [0.1, 2.0]").run()
+    assert result.exit_code == 1
+    assert "Verdict: refuted\nBy cell: 1 refuted, 1 no evidence" in result.stdout
+
+
+def test_what_one_grid_sets_and_another_measures_is_exported(tmp_path):
+    source = 'def run(*, rng, n, d=None): return {"d": d or 7}'
+    study = Study(tmp_path, source, "[[grid]]\nn = 1\nd = 3\n[[grid]]\nn = 2")
+    assert study.run().exit_code == 0
+    assert list(study.results["d"]) == [3, 7]
+
+
+@pytest.mark.filterwarnings("ignore:overflow:RuntimeWarning")
+def test_awkward_values_cost_no_more_than_their_trial_or_plot(tmp_path):
+    source = """
+    import numpy as np
+    def run(*, rng, i):
+        x = [np.ma.masked, np.ma.array([2.0]).mean(), 10**5000][i]
+        return {"x": x, "name": "a\\udc80", "wide": 1.7e308 * (-1) ** i}
+    """
+    study = Study(tmp_path, source, "[grid]\ni = [0, 1, 2]")
+    result = study.run()
+    assert (result.exit_code, "could not be made" in result.stdout) == (1, True)
+    np.testing.assert_array_equal(study.results["x"], [np.nan, 2, np.nan])
+    assert study.results["name"][0] == "a\\udc80"
+    assert "past the range of a float" in study.results["message"][2]
+    assert (study.out / "report.html").exists()

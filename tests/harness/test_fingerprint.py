@@ -25,6 +25,7 @@ def identity(source, file="cell-1"):
 
 def test_a_notebook_function_keeps_its_identity_when_it_is_defined_again():
     assert identity(CELL) == identity("\n\n" + CELL.replace('"}, 1', '"}, 2'), "cell-2")
+    assert identity(CELL) == identity(CELL + "fast(1)")
 
 
 def test_any_change_to_what_it_uses_changes_it():

@@ -5,7 +5,9 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from infobench.harness import Curve, Scatter
+from infobench.harness.default_plots import default_plots
 from infobench.harness.figures import save_figure
+from infobench.harness.table import build_table
 
 TRIALS = pd.DataFrame(
     [
@@ -40,3 +42,17 @@ def test_every_panel_is_saved_in_every_format(tmp_path, kind, start):
     assert path.read_bytes().startswith(start)
     if kind == "png":
         assert Image.open(path).convert("RGB").getpixel((0, 0)) == (255, 255, 255)
+
+
+def test_the_bound_on_a_rate_is_capped_at_one_before_cells_are_pooled():
+    axes = Figure().add_subplot()
+    trials = pd.DataFrame({"k": [1, 1, 2, 2], "failed": 0, "bound": [30, 0.2, 0.1, 0.3]})
+    Curve("k", "failed", spread="rate", bounds={"bound": "claimed"})(axes, trials)
+    np.testing.assert_allclose(axes.lines[1].get_ydata(), [0.6, 0.2])
+
+
+def test_default_plots_tell_of_infinite_values_and_scale_to_the_others():
+    rows = [(i, 0, "ok", "", {"y": y, "z": 2.0}) for i, y in enumerate([1.0, 2.0, np.inf])]
+    plots = default_plots(build_table([{"k": k} for k in "abc"], rows, 3), [])
+    assert (plots["y"][0].title, plots["y"][0].logy) == ("1 of 3 trials lie at infinity", False)
+    assert plots["z"][0].title == ""
