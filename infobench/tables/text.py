@@ -10,11 +10,10 @@ from itertools import islice
 from typing import IO
 
 import charset_normalizer
-import numpy as np
-import pandas as pd
 
 from infobench.tables import grid, numerals
-from infobench.tables.layout import Layout, Record, clean, find_layout, is_remark, take_head
+from infobench.tables.layout import Record, clean, find_layout, is_remark, take_head
+from infobench.tables.regular import Irregular, read_regular
 from infobench.tables.numerals import is_number
 from infobench.tables.table import Options, Table
 
@@ -46,10 +45,8 @@ def read_text(file: IO[bytes], options: Options) -> Table:
     )
     # pandas would cut a cell at a NUL.
     if b"\0" not in data and not (doubt and any("." in cell for cell in cells)):
-        with suppress(_Irregular):
-            table = _read_regular(data, start, separator, layout, mark)
-            if not doubt or (np.floor(table.values) == table.values).all():
-                return table
+        with suppress(Irregular):
+            return read_regular(data, start, separator, layout, mark, whole=doubt)
     records = _records(data, separator, [start])
     return grid.from_records(records, layout, mark, ".," if doubt else ",")
 
@@ -57,6 +54,8 @@ def read_text(file: IO[bytes], options: Options) -> Table:
 def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str]:
     if encoding:
         return data.decode(encoding).removeprefix("\ufeff").encode(), encoding
+    if data.isascii():
+        return data, "ascii"
     matches = charset_normalizer.from_bytes(
         data, threshold=math.inf, cp_isolation=_UNICODE + _CODE_PAGES, preemptive_behaviour=False
     )
@@ -121,44 +120,3 @@ def _separator(lines: Iterator[str]) -> str:
         return best
     spaced = [record for record in split(_SPACES) if sum(map(bool, map(is_number, record))) > 1]
     return _SPACES if not scores[best] or 2 * len(spaced) > len(sample) else best
-
-
-class _Irregular(Exception):
-    """The numbers are not all plain, or the rows not all alike."""
-
-
-def _read_regular(
-    data: bytes, start: int, separator: str, layout: Layout, mark: str | None
-) -> Table:
-    """The usual case, at the speed of pandas' reader."""
-    stream = io.BytesIO(data)
-    stream.seek(start)
-    beside = [j for j in range(layout.left, layout.width) if j not in layout.numeric]
-    types = dict.fromkeys(layout.numeric, "float64") | dict.fromkeys(beside, "object")
-    try:
-        frame = pd.read_csv(
-            stream,
-            sep=r"\s+" if separator == _SPACES else separator,
-            header=None,
-            dtype=types,
-            decimal=mark or ".",
-            keep_default_na=False,
-            na_values=[""],
-            skipinitialspace=True,
-        )
-    except ValueError as error:
-        raise _Irregular from error
-    outside = [*range(layout.left), *range(layout.width, frame.shape[1])]
-    if frame.shape[1] < layout.width or frame[outside].notna().any(axis=None):
-        raise _Irregular
-    values = frame.iloc[:, layout.numeric.start : layout.numeric.stop].to_numpy(copy=True)
-    texts = frame[beside].fillna("").to_numpy()
-    gaps = np.flatnonzero(np.isnan(values[:, 0]))
-    remarks = [
-        i for i in gaps if np.isnan(values[i]).all() and is_remark(list(map(clean, texts[i])))
-    ]
-    if remarks:
-        values, texts = np.delete(values, remarks, axis=0), np.delete(texts, remarks, axis=0)
-    labels = [] if layout.label_column is None else texts[:, beside.index(layout.label_column)]
-    table = grid.labelled(values, list(map(clean, labels)), layout, mark)
-    return grid.checked(table, lambda *place: str(values[place]).replace("nan", ""))

@@ -74,6 +74,14 @@ def test_ordinary_files_are_not_read_cell_by_cell(read, monkeypatch, name):
     assert read(SAME[name]).to_numpy().tolist() == VALUES
 
 
+@pytest.mark.parametrize("name", ["clean", "empty rows", "comments", "notes", "spaces"])
+def test_a_file_cut_into_pieces_reads_the_same(read, monkeypatch, name):
+    monkeypatch.setattr("infobench.tables.regular._BYTES_PER_TASK", 1)
+    monkeypatch.setattr("infobench.tables.regular._BYTES_PER_COLUMN", 0)
+    assert read(SAME[name]).equals(read(CLEAN))
+    assert read(CLEAN.replace("NA", '"a\nb,1,2,3\nc"')).index[1] == "a\nb,1,2,3\nc"
+
+
 def test_gzip_and_transposition(read):
     table = read(gzip.compress(CLEAN.encode()), "TABLE.CSV.GZ", transpose=True)
     assert table.T.to_numpy().tolist() == VALUES
@@ -221,6 +229,7 @@ def test_a_bad_cell_is_named_wherever_it_stands(read, cell, row, column, form):
         ("x,NA,NA\ny,1,2\nz,3,4\n", "row 'x', column 0 .* is 'NA'"),
         ("id,a,b\nx,1,NA\ny,2,NA\n", "row 'x', column 'b' is 'NA'"),
         ("id,a,b,c\nx,1,u,3\ny,2,v,4\n", "row 'x', column 'b' is 'u'"),
+        ("id,a,b\nx,1,True\n", "column 'b' is 'True'"),
         ("a,b\n1,2\nx,4\n5,6\n", "is 'x'.*--labels"),
         (GERMAN + "x;1.5;2;3\n", "row 'x', column 'oak' is '1.5'.*decimal mark"),
         (CLEAN + '"x,1,2,3\ny,1,2,3\n', "is empty"),
