@@ -5,7 +5,7 @@ Commands import what they need when they run, so that `--help` is prompt.
 
 import typer
 
-from infobench.cli import bench, sweeps
+from infobench.cli import bench, files, sweeps
 
 app = typer.Typer(
     help="Information distances, and tests of their theory.",
@@ -18,3 +18,8 @@ app.command()(sweeps.reproduce)
 app.command()(sweeps.sweep)
 app.command()(sweeps.plot)
 app.command()(bench.bench)
+app.command()(files.pairwise)
+app.command()(files.neighbors)
+app.command()(files.cluster)
+app.command()(files.project)
+app.command()(files.check)

@@ -1,0 +1,145 @@
+"""Results as CSV, TSV or a workbook: written whole, never over an input, with labels as text."""
+
+import io
+import math
+import sys
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from infobench.analyses import Progress
+from infobench.harness.table import as_text, replacing
+from infobench.kernels.threads import run_tasks, spans
+from infobench.tables.numerals import is_number
+from infobench.tables.table import is_numbered, quoted
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+TABLE_SUFFIXES = (*_SEPARATORS, ".xlsx")
+_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
+_CELLS_PER_TASK, _TASKS_PER_STEP = 1 << 16, 16
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A header, then columns of labels or whole numbers, then a block of floats beside them."""
+
+    header: Sequence[Any]
+    leading: Sequence[pd.Index]
+    numbers: np.ndarray
+
+    @classmethod
+    def of_matrix(cls, numbers: np.ndarray, rows: pd.Index, columns: pd.Index) -> "Sheet":
+        return cls([rows.name or "sample", *columns], [rows], numbers)
+
+
+def destination(path: Path, inputs: Sequence[Path | None], suffixes: Collection[str]) -> Path:
+    """Where to write for `path`, checked before any work starts."""
+    target = path.resolve()  # through a link, which replacing would cut
+    if target.exists():
+        if any(given and given.exists() and target.samefile(given) for given in inputs):
+            raise ValueError(f"{path} is an input, and will not be written over")
+        if not target.is_file():
+            raise ValueError(f"{path} is not an ordinary file; name a file to write")
+    if target.suffix.lower() not in suffixes:
+        raise ValueError(f"{path} must end in {' or '.join(suffixes)}")
+    if not target.parent.is_dir():
+        raise ValueError(f"there is no folder {path.parent} to write {path.name} in")
+    return target
+
+
+def check_fit(path: Path | None, rows: int, columns: int) -> None:
+    """Refuse a result of this size, with its header and labels, if its format cannot hold it."""
+    if path and path.suffix.lower() == ".xlsx" and (rows > _SHEET_ROWS or columns > _SHEET_COLUMNS):
+        raise ValueError(
+            f"the result is {rows:,} × {columns:,}, and a worksheet holds {_SHEET_ROWS:,} × "
+            f"{_SHEET_COLUMNS:,}; write a .csv file"
+        )
+
+
+def write_sheet(sheet: Sheet, path: Path | None, progress: Progress) -> None:
+    """Write to `path`, or as CSV to the standard output."""
+    if path is None:
+        _write_text(sheet, sys.stdout.buffer, ",", progress)
+        sys.stdout.buffer.flush()
+        return
+    check_fit(path, len(sheet.numbers) + 1, len(sheet.header))
+    with replacing(path) as draft, draft.open("wb") as file:
+        if separator := _SEPARATORS.get(path.suffix.lower()):
+            _write_text(sheet, file, separator, progress)
+        else:
+            file.write(_workbook(sheet, progress))
+
+
+def _write_text(sheet: Sheet, file: IO[bytes], separator: str, progress: Progress) -> None:
+    file.write(f"{separator.join(_field(str(name)) for name in sheet.header)}\n".encode())
+    leading = [_fields(column) for column in sheet.leading]
+    n, width = sheet.numbers.shape
+
+    def lines(span: slice) -> bytes:
+        # Arrow prints the shortest digits that read back exactly, and frees the interpreter.
+        cells = pc.cast(pa.array(sheet.numbers[span].ravel()), pa.string())
+        rows = pa.ListArray.from_arrays(np.arange(0, len(cells) + 1, width, dtype=np.int32), cells)
+        parts = [*(column[span] for column in leading), pc.binary_join(rows, separator)]
+        joined = pc.binary_join_element_wise(*parts, separator).cast(pa.binary())
+        return b"\n".join([*joined.to_pylist(), b""])
+
+    tasks = spans(n, _CELLS_PER_TASK // width + 1)
+    for step in spans(len(tasks), _TASKS_PER_STEP):
+        progress("Writing", tasks[step][0].start, n)
+        file.writelines(run_tasks(lines, tasks[step]))
+
+
+def _fields(column: pd.Index) -> pa.Array:
+    if column.dtype.kind == "i":
+        return pa.array(column.to_numpy()).cast(pa.string())
+    codes, labels = pd.factorize(column)
+    return pa.array([_field(label) for label in labels], pa.string()).take(codes)
+
+
+def _field(label: str) -> str:
+    """A signed number starts no formula, and is left as it is."""
+    text = label if is_number(label) else as_text(label)
+    # Spreadsheets also split at semicolons and tabs, after which a formula could start.
+    if any(special in text for special in '",;\t\n\r'):
+        return '"' + text.replace('"', '""') + '"'
+    return text
+
+
+def _workbook(sheet: Sheet, progress: Progress) -> memoryview:
+    from xlsxwriter import Workbook
+
+    content = io.BytesIO()
+    with Workbook(content, {"constant_memory": True, "use_zip64": True}) as book:
+        page = book.add_worksheet()
+        page.freeze_panes(1, 1)
+        for row, cells in enumerate(_rows(sheet)):
+            progress("Writing", row, len(sheet.numbers) + 1)
+            for column, cell in enumerate(cells):
+                if isinstance(cell, str) or not math.isfinite(cell):
+                    _write_label(page, row, column, str(cell))
+                else:
+                    page.write_number(row, column, cell)
+    return content.getbuffer()
+
+
+def _rows(sheet: Sheet) -> Iterator[list[Any]]:
+    yield [str(name) for name in sheet.header]
+    leading = [column.astype(str) if is_numbered(column) else column for column in sheet.leading]
+    for *labels, numbers in zip(*leading, sheet.numbers, strict=True):
+        yield [*labels, *numbers.tolist()]
+
+
+def _write_label(page: Any, row: int, column: int, text: str) -> None:
+    if len(text) > _CELL_CHARACTERS:
+        raise ValueError(f"the label {quoted(text)} is too long for a worksheet; write a .csv file")
+    if text.startswith("<r>") and text.endswith("</r>"):
+        # XlsxWriter takes such a string for markup of its own, and would not escape it.
+        page.write_rich_string(row, column, text[0], text[1], text[2:])
+    else:
+        page.write_string(row, column, text)

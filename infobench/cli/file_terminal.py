@@ -1,0 +1,105 @@
+"""What the commands on a file show: progress, remarks and errors, all on the standard error."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from infobench.cli.file_options import Source
+from infobench.divergences.record import Divergence
+
+if TYPE_CHECKING:
+    from infobench.analyses.operations import Result
+    from infobench.analyses.output import Sheet
+    from infobench.tables.table import Table
+
+
+class Terminal:
+    """The bar shows on a terminal only, and leaves nothing behind."""
+
+    def __init__(self) -> None:
+        from rich import progress as bars
+        from rich.console import Console
+
+        console = Console(stderr=True)
+        self._bar = bars.Progress(
+            bars.TextColumn("{task.description}", markup=False),
+            bars.BarColumn(),
+            bars.TaskProgressColumn(),
+            bars.TimeElapsedColumn(),
+            console=console,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self._shows = console.file.isatty()
+
+    def progress(self, work: str, done: int, total: int | None) -> None:
+        if not self._shows:
+            return
+        if not self._bar.tasks or self._bar.tasks[0].total != total:
+            self.clear()
+            self._bar.add_task(work, total=total)
+            self._bar.start()
+        self._bar.update(self._bar.task_ids[0], description=work, completed=done)
+
+    def clear(self) -> None:
+        for task in self._bar.task_ids:
+            self._bar.stop()
+            self._bar.remove_task(task)
+
+    def say(self, line: str, err: bool = True) -> None:
+        self.clear()
+        typer.echo(line, err=err)
+
+    def read(self, source: Source, divergence: Divergence) -> "Table":
+        self.progress("Reading", 0, None)
+        from infobench.analyses.samples import describe, read_samples
+        from infobench.tables.table import Options
+
+        options = Options(**{field.name: getattr(source, field.name) for field in fields(Options)})
+        table = read_samples(source.file, options, divergence, source.pseudocount)
+        self.say(describe(source.file, table))
+        return table
+
+    def read_queries(
+        self, source: Source, path: Path | None, divergence: Divergence, table: "Table"
+    ) -> "Table | None":
+        from infobench.analyses.samples import matched
+
+        return matched(self.read(replace(source, file=path), divergence), table) if path else None
+
+    def write(self, sheet: "Sheet", path: Path | None) -> None:
+        from infobench.analyses.output import write_sheet
+
+        # A bar would be drawn into rows that go to the same screen.
+        self.clear()
+        printed = path is None and typer.get_text_stream("stdout").isatty()
+        write_sheet(sheet, path, (lambda *_: None) if printed else self.progress)
+
+    def deliver(self, result: "Result", path: Path | None) -> None:
+        self.write(result.sheet, path)
+        for remark in result.remarks:
+            self.say(remark)
+
+
+@contextmanager
+def terminal() -> Iterator[Terminal]:
+    """Bad input ends with its message and status 2, and a warning is a plain line."""
+    screen = Terminal()
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: screen.say(f"warning: {message}")
+            yield screen
+    except BrokenPipeError:
+        raise  # the reader has had enough, and Typer leaves quietly
+    except (ValueError, OSError, MemoryError) as error:
+        named = isinstance(error, OSError) and error.filename
+        screen.say(f"error: {f'{error.filename}: {error.strerror}' if named else error}")  # type: ignore[union-attr]
+        raise typer.Exit(2) from None
+    finally:
+        screen.clear()

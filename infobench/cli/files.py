@@ -1,0 +1,151 @@
+"""The commands on a user's file: `pairwise`, `neighbors`, `cluster`, `project` and `check`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from infobench.cli.file_options import Source, reads_a_file
+from infobench.cli.file_terminal import terminal
+from infobench.divergences.catalogue import divergence as resolve
+from infobench.measures.similarity import MOST_ROWS
+
+_NAMES = "For example js, kl, hellinger, alpha:0.5 or reverse:kl."
+DivergenceName = Annotated[str, Option("--divergence", "-d", metavar="NAME", help=_NAMES)]
+Out = Annotated[
+    Path | None,
+    Option("--out", "-o", metavar="FILE", help="A .csv, .tsv or .xlsx file. Default: print CSV."),
+]
+Queries = Annotated[
+    Path | None, Option(metavar="FILE", help="Compare this file's samples with those of FILE.")
+]
+Seed = Annotated[int, Option(min=0, metavar="N", help="Seeds the random choices.")]
+
+
+@reads_a_file
+def pairwise(
+    source: Source, divergence: DivergenceName, out: Out = None, queries: Queries = None
+) -> None:
+    """Write the matrix of divergences between a file's samples, from row to column."""
+    with terminal() as screen:
+        from infobench.analyses import operations, output
+
+        measure, target = resolve(divergence), _table_destination(out, source.file, queries)
+        table = screen.read(source, measure)
+        asking = screen.read_queries(source, queries, measure, table)
+        output.check_fit(target, len((asking or table).rows) + 1, len(table.rows) + 1)
+        screen.deliver(operations.matrix(table, asking, measure, screen.progress), target)
+
+
+@reads_a_file
+def neighbors(
+    source: Source,
+    divergence: DivergenceName,
+    k: Annotated[
+        int | None,
+        Option("-k", "--k", "--neighbors", min=1, metavar="K", help="Default: 5, or all if fewer."),
+    ] = None,
+    out: Out = None,
+    queries: Queries = None,
+) -> None:
+    """List each sample's nearest others, by the divergence from it to them."""
+    with terminal() as screen:
+        from infobench.analyses import operations
+
+        measure, target = resolve(divergence), _table_destination(out, source.file, queries)
+        table = screen.read(source, measure)
+        asking = screen.read_queries(source, queries, measure, table)
+        screen.deliver(operations.nearest(table, asking, measure, k, screen.progress), target)
+
+
+@reads_a_file
+def cluster(
+    source: Source,
+    divergence: DivergenceName,
+    k: Annotated[int, Option("-k", "--k", "--clusters", min=1, metavar="K", help="How many.")],
+    out: Out = None,
+    centers: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write the clusters' centres here.")
+    ] = None,
+    seed: Seed = 0,
+) -> None:
+    """Group a file's samples by k-means, with the divergence's own centroids."""
+    with terminal() as screen:
+        from infobench.analyses import operations
+
+        measure = resolve(divergence)
+        target, second = (_table_destination(path, source.file) for path in (out, centers))
+        if target and target == second:
+            raise ValueError("--out and --centers name the same file")
+        table = screen.read(source, measure)
+        result = operations.clusters(table, measure, k, seed, screen.progress)
+        if second and result.centres:
+            screen.write(result.centres, second)
+        screen.deliver(result, target)
+
+
+@reads_a_file
+def project(
+    source: Source,
+    divergence: DivergenceName,
+    k: Annotated[
+        int | None,
+        Option(
+            "-k", "--k", "--components", min=2, metavar="K", help="Default: as many as prove --eps."
+        ),
+    ] = None,
+    eps: Annotated[float, Option(metavar="E", help="The relative error to prove.")] = 0.1,
+    out: Out = None,
+    seed: Seed = 0,
+) -> None:
+    """Map a file's samples at random to fewer dimensions, and measure the distortion."""
+    with terminal() as screen:
+        from infobench.analyses.reduction import projected, reduction_for
+
+        measure, target = resolve(divergence), _table_destination(out, source.file)
+        reduction = reduction_for(measure)
+        table = screen.read(source, measure)
+        screen.deliver(projected(table, reduction, k, eps, seed, screen.progress), target)
+
+
+@reads_a_file
+def check(
+    source: Source,
+    divergence: Annotated[
+        str | None,
+        Option("--divergence", "-d", metavar="NAME", help="Default: kl, js and sqhellinger."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        Option(
+            "--out", "-o", metavar="FILE.html", help="Default: FILE's name + -check.html, here."
+        ),
+    ] = None,
+    sample: Annotated[
+        int, Option(min=3, max=MOST_ROWS, metavar="N", help="Scan at most this many samples.")
+    ] = 2000,
+    seed: Seed = 0,
+) -> None:
+    """Report whether the theory applies to a file: zeros, μ, the cap P and distortion."""
+    with terminal() as screen:
+        from infobench.analyses import check as checking
+        from infobench.analyses import findings, output, report, samples
+
+        measures = [resolve(name) for name in ([divergence] if divergence else checking.USUAL)]
+        page = out or Path(f"{Path(source.file.name.removesuffix('.gz')).stem}-check.html")
+        target = output.destination(page, [source.file], [".html", ".htm"])
+        table = screen.read(source, measures[0])
+        checked = checking.check(table, measures, sample, seed, screen.progress)
+        found, read = findings.findings(checked), samples.describe(source.file, table)
+        screen.progress("Drawing", 0, None)
+        report.write_check(target, checked, found, source.file.name, read, seed)
+        screen.clear()
+        for finding in found:
+            screen.say("\n  ".join([finding.question, *finding.answer]), err=False)
+        screen.say(f"Report: {page}", err=False)
+
+
+def _table_destination(path: Path | None, *inputs: Path | None) -> Path | None:
+    from infobench.analyses.output import TABLE_SUFFIXES, destination
+
+    return path and destination(path, inputs, TABLE_SUFFIXES)
