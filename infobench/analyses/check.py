@@ -34,7 +34,7 @@ class Triangles:
     infinite_pairs: int
     pairs: int
     similarity: MuSimilarity
-    triple: tuple[Any, ...] | None
+    triple: tuple[Any, ...]
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def check(
         progress(f"Scanning triples under {divergence.name}", done, len(divergences))
         infinite = int(np.isinf(ib.pairwise(scanned, divergence=divergence)).sum())
         found = ib.mu_similarity(table.values, divergence, sample=sample, random_state=seed)
-        triple = found.triple and tuple(table.rows[list(found.triple)])
+        triple = tuple(table.rows[list(found.triple or ())]) if found.triangle_ratio > 0 else ()
         pairs = found.n_scanned * (found.n_scanned - 1)
         triangles.append(Triangles(divergence, infinite, pairs, found, triple))
 

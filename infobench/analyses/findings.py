@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from infobench.analyses.check import EPS, TRIALS, Checked, Triangles
-from infobench.analyses.reduction import DELTA
+from infobench.analyses.reduction import DELTA, Reduction
 from infobench.tables.table import counted, quoted
 
 
@@ -63,7 +63,7 @@ def _triangles(checked: Checked) -> Finding:
 def _triangle_answer(found: Triangles) -> str:
     name, similarity = found.divergence.name, found.similarity
     ratio, mu, sharper = similarity.triangle_ratio, similarity.mu, similarity.coordinate_mu
-    worst = "no triple has a ratio" if math.isnan(ratio) else f"the worst ratio is {_figure(ratio)}"
+    worst = f"the worst ratio is {_figure(ratio)}" if ratio > 0 else "no triple has a ratio above 0"
     if mu is None or sharper is None:
         return f"{name}: {worst} (not a Bregman divergence, so no μ)."
     if math.isinf(sharper):
@@ -106,10 +106,10 @@ def _distortion(checked: Checked) -> Finding:
         f"The plot's bound is for those samples, and the proven k for all {n:,}; both hold with "
         f"probability {1 - DELTA:g}. Where the bound is not drawn, it promises nothing."
     ]
-    asked = [found.divergence.name for found in checked.triangles]
-    if not set(asked) & set(checked.proven_dimensions):
+    asked = [found.divergence for found in checked.triangles]
+    if not any(map(Reduction.keeping, asked)):
         kept = ", ".join(checked.proven_dimensions)
-        answer.insert(0, f"No projection here keeps {', '.join(asked)}, so {kept} stands in.")
+        answer.insert(0, f"No projection here keeps {asked[0].name}, so {kept} stands in.")
     return Finding("distortion", question, answer, details)
 
 

@@ -20,6 +20,7 @@ from infobench.tables.table import Table, counted
 
 DELTA = 0.1
 _MOST_MEASURED = 2000
+_MOST_ADDED = 10_000  # the largest k that may exceed d
 # A root is kept by the map that keeps its square.
 _SQUARES = {
     NAMED[root]: NAMED[square]
@@ -92,6 +93,8 @@ def projected(
             f"proving --eps {eps:g} for {counted(n, 'sample')} takes k = {k:,}, more than their "
             f"{d:,} features. The proof is cautious: choose -k, and the distortion is measured"
         )
+    if k > max(d, _MOST_ADDED):
+        raise ValueError(f"-k is {k:,}, far more than the {d:,} features that it should reduce")
     progress(f"Projecting to {counted(k, 'dimension')}", 0, None)
     fitted = reduction.projection(k, seed, eps)
     images = fitted.fit_transform(table.values)

@@ -46,7 +46,7 @@ def _zeros(checked: Checked, axes: "Axes", _: Any) -> None:
 def _triangles(checked: Checked, axes: "Axes", _: Any) -> None:
     similarities = [found.similarity for found in checked.triangles]
     series = {
-        "worst triple": [s.triangle_ratio for s in similarities],
+        "worst triple": [s.triangle_ratio or math.nan for s in similarities],
         "bound 2μ₁": [2 * (s.coordinate_mu or math.nan) for s in similarities],
         "bound 2μ": [2 * (s.mu or math.nan) for s in similarities],
     }

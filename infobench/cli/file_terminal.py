@@ -1,5 +1,6 @@
 """What the commands on a file show: progress, remarks and errors, all on the standard error."""
 
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -54,7 +55,8 @@ class Terminal:
 
     def say(self, line: str, err: bool = True) -> None:
         self.clear()
-        typer.echo(line, err=err)
+        stream = sys.stderr if err else sys.stdout  # whose encoding may lack μ
+        print(line.encode(stream.encoding, "replace").decode(stream.encoding), file=stream)
 
     def read(self, source: Source, divergence: Divergence) -> "Table":
         self.progress("Reading", 0, None)
@@ -78,7 +80,7 @@ class Terminal:
 
         # A bar would be drawn into rows that go to the same screen.
         self.clear()
-        printed = path is None and typer.get_text_stream("stdout").isatty()
+        printed = path is None and sys.stdout.isatty()
         write_sheet(sheet, path, (lambda *_: None) if printed else self.progress)
 
     def deliver(self, result: "Result", path: Path | None) -> None:
@@ -98,8 +100,10 @@ def terminal() -> Iterator[Terminal]:
     except BrokenPipeError:
         raise  # the reader has had enough, and Typer leaves quietly
     except (ValueError, OSError, MemoryError) as error:
-        named = isinstance(error, OSError) and error.filename
-        screen.say(f"error: {f'{error.filename}: {error.strerror}' if named else error}")  # type: ignore[union-attr]
+        message = str(error)
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}"
+        screen.say(f"error: {message}")
         raise typer.Exit(2) from None
     finally:
         screen.clear()

@@ -11,8 +11,8 @@ from infobench.tables import grid
 from infobench.tables.layout import Layout, clean, is_remark
 from infobench.tables.table import Table
 
-_BYTES_PER_TASK = 1 << 23
-_BYTES_PER_COLUMN = 4096  # pandas has a fixed cost for each column of each piece
+_FEWEST_BYTES, _MOST_BYTES = 1 << 23, 1 << 25  # of a piece
+_BYTES_PER_COLUMN = 1 << 14  # pandas has a fixed cost for each column of each piece
 
 
 class Irregular(Exception):
@@ -27,7 +27,8 @@ def read_regular(
     With `whole`, a fraction is irregular too.
     """
     # A cut inside a quoted label leaves a quote open, which pandas refuses.
-    size, cuts = max(_BYTES_PER_TASK, _BYTES_PER_COLUMN * layout.width), [start]
+    size, cuts = min(max(_FEWEST_BYTES, _BYTES_PER_COLUMN * layout.width), _MOST_BYTES), [start]
+    size = len(data) // (len(data) // size + 1)  # so that the last piece is no stub
     while cuts[-1] < len(data):
         cuts.append(data.find(b"\n", cuts[-1] + size) + 1 or len(data))
 

@@ -6,15 +6,15 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, tee
 from typing import IO
 
 import charset_normalizer
 
 from infobench.tables import grid, numerals
 from infobench.tables.layout import Record, clean, find_layout, is_remark, take_head
-from infobench.tables.regular import Irregular, read_regular
 from infobench.tables.numerals import is_number
+from infobench.tables.regular import Irregular, read_regular
 from infobench.tables.table import Options, Table
 
 # A table has too few words to tell all code pages apart, so only the usual ones compete.
@@ -98,8 +98,9 @@ def _records(data: bytes, separator: str, starts: list[int]) -> Iterator[Record]
 def _separator(lines: Iterator[str]) -> str:
     """The separator that leaves the most characters in numbers."""
     starts = (line[:_SAMPLE_CHARACTERS] for line in islice(lines, _MOST_LINES))
-    numeric = (line for line in starts if not line.startswith("# ") and any(map(str.isdigit, line)))
-    sample = list(islice(numeric, _SAMPLE_LINES))
+    numeric, again = tee(line for line in starts if any(map(str.isdigit, line)))
+    uncommented = (line for line in numeric if not line.startswith("#"))
+    sample = list(islice(uncommented, _SAMPLE_LINES)) or list(again)[-_SAMPLE_LINES:]
 
     def split(separator: str) -> list[Record]:
         """Each line's cells, if it has several."""

@@ -37,6 +37,11 @@ def test_the_figures_are_those_of_a_direct_count():
     assert np.isnan(errors["bound"][4])
 
 
+def test_a_root_is_kept_by_the_projection_of_its_square():
+    said = answers(checked(np.eye(3), "hellinger"))["distortion"]
+    assert "sqhellinger: k =" in said and "stands in" not in said
+
+
 def test_zeros_make_pairs_and_mu_infinite():
     said = answers(checked(np.array([[1, 0], [0.5, 0.5], [0.25, 0.75]])))
     assert said["zeros"] == "16.7% of the cells are zero. kl is infinite for 33.3% of pairs."

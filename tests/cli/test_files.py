@@ -178,6 +178,7 @@ def test_bad_cells_get_status_2_and_their_labels(folder, command, row, message):
         ("cluster counts.csv -d js -k 13", "only 12 samples"),
         ("cluster counts.csv -d js -k 2 --out a.csv --centers a.csv", "the same file"),
         ("project counts.csv -d kl -k 3", "no projection is known to keep kl"),
+        ("project counts.csv -d js -k 1000000000", "far more than the 5 features"),
         ("project counts.csv -d js", "choose -k"),
     ],
 )

@@ -49,7 +49,7 @@ SAME = {
     "details": "Exported,2024\nRows,3\n" + CLEAN,
     "groups": ",broad,,other\n" + CLEAN,
     "sep line": "sep=;\n" + GERMAN,
-    "comments": "# made in 2024\n" * 100 + CLEAN + "# end\n",
+    "comments": "#made in 2024\n# 1 2\n" * 50 + CLEAN + "# end\n",
     "fence": f"```csv\n{CLEAN}```\n",
     "empty rows": CLEAN.replace("\nNA", "\n\n   \n,,,\nNA") + ",,,\n\n",
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
@@ -76,8 +76,7 @@ def test_ordinary_files_are_not_read_cell_by_cell(read, monkeypatch, name):
 
 @pytest.mark.parametrize("name", ["clean", "empty rows", "comments", "notes", "spaces"])
 def test_a_file_cut_into_pieces_reads_the_same(read, monkeypatch, name):
-    monkeypatch.setattr("infobench.tables.regular._BYTES_PER_TASK", 1)
-    monkeypatch.setattr("infobench.tables.regular._BYTES_PER_COLUMN", 0)
+    monkeypatch.setattr("infobench.tables.regular._MOST_BYTES", 2)
     assert read(SAME[name]).equals(read(CLEAN))
     assert read(CLEAN.replace("NA", '"a\nb,1,2,3\nc"')).index[1] == "a\nb,1,2,3\nc"
 
