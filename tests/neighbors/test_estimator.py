@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from sklearn.cluster import DBSCAN
 from sklearn.exceptions import NotFittedError
 from sklearn.manifold import TSNE
+from threadpoolctl import threadpool_limits
 
 import infobench as ib
 from infobench.neighbors.brute import Brute
@@ -51,7 +52,7 @@ def test_graphs_feed_precomputed_estimators():
     rows = np.vstack([X[:150], X[:5]])
     search, matrix = fitted(rows, "jensenshannon"), ib.pairwise(rows, divergence="jensenshannon")
     dbscan = DBSCAN(0.1, metric="precomputed")
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), threadpool_limits(1):
         warnings.simplefilter("error")  # scikit-learn warns of rows that are not sorted
         graph = search.kneighbors_graph(n_neighbors=17, mode="distance")
         tsne = TSNE(metric="precomputed", init="random", perplexity=5, max_iter=250, n_jobs=1)
