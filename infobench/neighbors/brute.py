@@ -69,9 +69,11 @@ def _tasks(count: int, n: int, depth: int, ranking: int) -> tuple[list[slice], l
     """Blocks of queries and parts of the rows. A few queries share out the rows instead."""
     each = n * depth + 200 * ranking
     size = max(min(-(-count // 4), 384), 4 * HEIGHT, 8 * _LEAST_WORK // each)
-    size = -(-min(size, _MOST_WORK // each + 1) // HEIGHT) * HEIGHT
+    blocks = -(-count // min(size, _MOST_WORK // each + HEIGHT))
+    blocks += blocks % 2 if blocks > 1 else 0  # of one size, so that no thread finishes alone
+    size = -(-count // (blocks * HEIGHT)) * HEIGHT
     # One query alone takes about four times its share of a strip.
-    shares = n * depth * (count + 3) / _LEAST_WORK if count <= size else 0
+    shares = n * depth * (count + 3) / _LEAST_WORK if blocks == 1 else 0
     parts = min(2 ** int(math.log2(1 + shares) / 2), 16)
     return spans(count, size), spans(n, -(-n // (parts * WIDTH)) * WIDTH)
 
