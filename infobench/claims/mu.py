@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat
 
 import infobench as ib
+from infobench.claims.parameters import rescaled_for
 from infobench.claims.worst_case import Measures, bregman_named
 from infobench.divergences.inputs import is_sparse
 from infobench.geometry.region import region
@@ -178,7 +179,7 @@ def _rows(
         return _fill_box(rng, D, n, centre, centre * (1 - share), centre * (1 + share))
     X = ib.datasets.load(data, n, d, random_state=rng)
     X = np.asarray(X.toarray() if is_sparse(X) else X, np.float64)
-    return ib.normalize(X, pseudocount) if pseudocount else X
+    return ib.normalize(X, pseudocount) if pseudocount else rescaled_for(D.domain, X)
 
 
 def _fill_box(

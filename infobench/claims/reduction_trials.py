@@ -7,7 +7,8 @@ import numpy as np
 from pydantic import Field
 
 import infobench as ib
-from infobench.divergences.domain import SIMPLEX
+from infobench.claims.parameters import rescaled_for
+from infobench.divergences.domain import REALS, SIMPLEX, Domain
 from infobench.divergences.inputs import as_rows, is_sparse
 from infobench.harness import Curve, assume
 from infobench.projections import bounds
@@ -26,9 +27,10 @@ BelowHalf = Annotated[float, Field(gt=0, lt=0.5)]
 DELTA = 0.1
 
 
-def points(data: str, n: int, d: int, rng: np.random.Generator) -> Any:
+def points(data: str, n: int, d: int, rng: np.random.Generator, domain: Domain = REALS) -> Any:
     """Rows in float64, dense or sparse, not all equal."""
     rows = as_rows(ib.datasets.load(data, n, d, rng), "data").astype(np.float64, copy=False)
+    rows = rescaled_for(domain, rows)
     differs = rows[[0] * (n - 1)] != rows[1:] if is_sparse(rows) else rows[0] != rows[1:]
     assume(differs.sum(), "all rows are equal")
     return rows
@@ -36,8 +38,7 @@ def points(data: str, n: int, d: int, rng: np.random.Generator) -> Any:
 
 def distributions(data: str, n: int, d: int, rng: np.random.Generator) -> np.ndarray:
     """Dense rows on the simplex. Repeats are dropped: their images may differ by rounding."""
-    rows = points(data, n, d, rng)
-    SIMPLEX.check(rows, "data")
+    rows = points(data, n, d, rng, SIMPLEX)
     rows = rows.toarray() if is_sparse(rows) else rows
     distinct = {row.tobytes(): place for place, row in enumerate(rows)}
     return rows[list(distinct.values())]

@@ -16,7 +16,7 @@ from numba.core.ccallback import CFunc
 
 _PACKAGE = Path(__file__).parents[1]
 _BASE_LAYERS = ("kernels", "divergences", "tiles")
-_TOP_LAYERS = ("harness", "claims", "cli")
+_TOP_LAYERS = ("harness", "claims", "bench", "analyses", "cli")
 
 
 def kernel(function: Callable[..., Any] | None = None, *, fastmath: tuple[str, ...] = ()) -> Any:

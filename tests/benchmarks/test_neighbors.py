@@ -65,8 +65,13 @@ def searches(side_by_side):
             assert_exact(name, rows, queries, found)
             assert_mostly_the_same(found[1], indices)
 
+        # The peer gives only indices, so it is judged by the true values of the rows it chose.
+        some = queries[:20]
+        table = np.array([ib.divergence(name)(query, rows) for query in some])
+        truth, chosen = np.sort(table)[:, :K], np.take_along_axis(table, theirs(some), 1)
+        errors = [abs(found / truth - 1).max() for found in (ours.kneighbors(some)[0], chosen)]
         calls = lambda: ours.kneighbors(queries), lambda: theirs(queries)
-        side_by_side(*calls, peer_name, floor, check, rounds=3)
+        side_by_side(*calls, peer_name, floor, check, rounds=3, errors=errors)
 
     return compare
 

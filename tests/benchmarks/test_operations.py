@@ -122,3 +122,56 @@ def test_distortion(benchmark, name, case):
 def test_mu_similarity(benchmark, name, case):
     D, X, _ = prepared(name, case)
     assert timed(benchmark, partial(ib.mu_similarity, X, D)).n_scanned == X.shape[0]
+
+
+def fitted(estimator, X):
+    try:
+        return estimator.fit(X)
+    except ValueError as error:
+        if "centroid" in str(error) or "no centre" in str(error):
+            pytest.skip(str(error))
+        raise
+
+
+@over(CASES)
+@pytest.mark.filterwarnings("ignore:.*infinite")
+def test_neighbors(benchmark, name, case):
+    D, X, Y = prepared(name, case)
+    search = ib.NearestNeighbors(5, D).fit(X)
+    assert timed(benchmark, partial(search.kneighbors, Y))[0].shape == (Y.shape[0], 5)
+
+
+@over(CASES)
+def test_kmeans(benchmark, name, case):
+    D, X, _ = prepared(name, case)
+    model = fitted(ib.KMeans(8, divergence=D, n_init=1, max_iter=10, random_state=0), X)
+    assert benchmark(model.fit, X).inertia_ > 0
+
+
+@over(CASES)
+def test_simplex_projection(benchmark, name, case):
+    D, X, _ = prepared(name, case)
+    if not (D.spectrum or D.is_hellinger):
+        pytest.skip("it has no feature map")
+    projection = ib.SimplexProjection(12, divergence=D, random_state=0)
+    assert timed(benchmark, partial(projection.fit_transform, X)).min() > 0
+
+
+@pytest.mark.parametrize("command", ["pairwise", "neighbors", "cluster"])
+@over(["small-float64", "large-float64"])
+def test_command(benchmark, tmp_path, command, name, case):
+    """In this process, since start-up has benchmarks of its own."""
+    from typer.testing import CliRunner
+
+    from infobench.cli import app
+
+    if name in BUILT:
+        pytest.skip("commands take divergences by name")
+    table, out = tmp_path / "table.csv", tmp_path / "out.csv"
+    np.savetxt(table, prepared(name, case)[1], delimiter=",")
+    arguments = [command, str(table), "--divergence", name, "--out", str(out)]
+    call = partial(CliRunner().invoke, app, arguments + ["-k", "5"] * (command != "pairwise"))
+    first = call()
+    if "centroid" in first.stderr:
+        pytest.skip("it has no centroid rule")
+    assert benchmark(call).exit_code == 0

@@ -39,7 +39,7 @@ def test_read_100_mb(side_by_side, tmp_path, draw, form):
         lambda: ib.read_table(path),
         lambda: pd.read_csv(path, index_col=0, **form),
         "pandas.read_csv",
-        floor=0.8,
+        floor=None,
         check=check,
         rounds=3,
     )

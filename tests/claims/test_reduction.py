@@ -148,5 +148,16 @@ def test_a_users_file_with_repeated_rows_is_data_too(tmp_path):
     np.savetxt(tmp_path / "rows.csv", rows[[0, 1, 2, 3, 4, 0]], delimiter=",")
     grid = {"n": 6, "eps": 1.5, "data": str(tmp_path / "rows.csv"), "pull": True}
     assert check("jl-one-sided", grid=grid, trials=30).verdict == "holds"
-    with pytest.raises(ValueError, match="neither a file nor one of dirichlet"):
+    with pytest.raises(ValueError, match="the nearest is 'dirichlet'"):
         check("jl-one-sided", grid={"data": "dirichelt"})
+
+
+def test_a_file_of_counts_is_rescaled_with_a_notice(tmp_path, caplog):
+    counts = np.random.default_rng(0).integers(1, 50, (6, 400))
+    np.savetxt(tmp_path / "counts.csv", counts, "%d", delimiter=",")
+    data = {"n": 6, "data": str(tmp_path / "counts.csv")}
+    assert (
+        check("jl-one-sided", grid=data | {"eps": 1.5, "pull": True}, trials=30).verdict == "holds"
+    )
+    assert check("mu-triangle", grid=data | {"divergence": "kl"}, trials=1).verdict == "holds"
+    assert "scaled to sum to 1" in caplog.text
