@@ -54,7 +54,9 @@ def read_parquet(file: IO[bytes], options: Options) -> Table:
     indexed = not is_numbered(frame.index) or frame.index.name is not None
     if indexed:
         frame = frame.reset_index(allow_duplicates=True)
-    if options.labels is None and (indexed or not _holds_numbers(frame.iloc[:, 0])):
+    # An unnamed index of numbers is left to the layout, which may find the real labels after it.
+    named = indexed and frame.columns[0] != "index"
+    if options.labels is None and (named or not _holds_numbers(frame.iloc[:, 0])):
         options = replace(options, labels=True)
 
     def records() -> Any:

@@ -69,6 +69,8 @@ def checked(table: Table, text_of: Callable[[int, int], str]) -> Table:
         problem = f"is {quoted(text)}, which does not go with the file's decimal mark"
     elif text and place[1] == 0 and is_numbered(table.rows):
         problem += "; if this column holds labels, pass --labels (in Python, labels=True)"
+    elif text and place[0] == 0 and is_numbered(table.columns):
+        problem += "; if this row names the columns, pass --header (in Python, header=True)"
     raise ValueError(f"{table.cell(*place)} {problem}")
 
 

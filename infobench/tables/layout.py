@@ -24,8 +24,12 @@ _NAMES_LABELS = re.compile(
     r"[ _.-]?(id|name|no|number)?|(.*[ _.-])?(id|name|label)s?|index|unnamed: 0)",
     re.I,
 ).fullmatch
+_MAY_NAME_LABELS = re.compile(
+    r"year|month|week|day|date|time|plot|station|replicate|zip|code|number|nr\.?|no\.|#", re.I
+).fullmatch
+_NAMES_ROW_NUMBERS = re.compile(r"|index|unnamed: 0", re.I).fullmatch
 _IS_MISSING = re.compile(
-    r"|n/?a|nan|null|none|n\.?d\.?|[-+]?inf(inity)?|[-–.?]+|#.*", re.I
+    r"|#?n/?a|nan|null|none|n\.?d\.?|[-+]?inf(inity)?|[-–.?#]+|#.*[!?]", re.I
 ).fullmatch
 _PLAIN_NUMBER = re.compile(r"-?[0-9]{0,20}[.,]?[0-9]{1,30}(e[-+]?[0-9]{1,2})?", re.I).fullmatch
 _LEADING_ZERO = re.compile(r"0[0-9]+").fullmatch
@@ -96,9 +100,15 @@ def find_layout(
     )
     label, numeric = _find_columns(body, names, range(left, width), is_biom, options)
     notes = [f"skipped {counted(len(above), 'title line')}"] if above else []
+    # Numbers can be names, so say where none were taken for such.
+    if not names and label is not None and options.header is None:
+        notes.append(f"no header, so the row {quoted(body[0][label])} is data")
+    if names and label is None and options.labels is None:
+        notes.append(f"no labels, so the column {quoted(names[numeric.start])} is data")
     for j in range(left, width):
         if j != label and j not in numeric:
-            notes.append(f"left out the text column {quoted(names[j]) if names else j}")
+            kind = "text column" if _is_text([record[j] for record in body]) else "column"
+            notes.append(f"left out the {kind} {quoted(names[j]) if names else j}")
     return Layout(start, names, label, numeric, left, width, is_biom, notes)
 
 
@@ -223,18 +233,33 @@ def _is_numbered_header(top: Record, rest: list[Record], options: Options | None
         return True
     if all(map(_LEADING_ZERO, filter(is_number, top))) and not any(map(_LEADING_ZERO, rest[0][1:])):
         return True
-    if not _rises(names):
-        return False
-    whole = _whole(names) and len(rest) > 1 and not any(map(_whole, others))
+    whole = _rises(names) and _whole(names) and len(rest) > 1 and not any(map(_whole, others))
     if whole and np.array_equal(names, np.arange(len(names))):  # as pandas numbers its columns
         return True
-    unlike_the_rest = not any(map(_rises, others)) and (len(names) >= 6 or names[0] >= 1000)
-    if whole or (unlike_the_rest and (len(rest) > 4 or np.ptp(np.diff(names)) == 0)):
+    if whole or _stands_out(names, others, _is_text([corner, *below])):
         raise ValueError(
             f"its first row, {quoted(' '.join(top[:5]))}, may be data or the columns' names; "
             "say which with --header or --no-header (in Python, header=)"
         )
     return False
+
+
+def _stands_out(top: np.ndarray, rest: list[np.ndarray], labelled: bool) -> bool:
+    """Whether the first row of numbers has a pattern that the others lack, as names would."""
+    if len(set(top)) < max(len(top), 2):
+        return False
+    if _are_years(top) and not any(map(_are_years, rest)):
+        return True
+    if len(rest) > 1 and _whole(top) and all(map(_are_shares, rest)) and not _are_shares(top):
+        return True
+    if labelled and _steps_evenly(top) and not any(map(_steps_evenly, rest)):
+        return True
+    return (
+        _rises(top)
+        and not any(map(_rises, rest))
+        and (len(top) >= 6 or top[0] >= 1000)
+        and (len(rest) > 4 or _steps_evenly(top))
+    )
 
 
 def _find_columns(
@@ -259,6 +284,15 @@ def _find_columns(
         labelled = is_biom or before_text or _starts_with_labels(rows, name)
     label = left if labelled else None
     left += bool(labelled)
+    if labelled and options.labels is None and names and left + 1 < right:
+        numbers, cells = ([record[j] for record in body] for j in (left - 1, left))
+        # pandas and R write the rows' numbers before a column that holds the real labels.
+        if _NAMES_ROW_NUMBERS(names[left - 1]) and all(map(str.isdecimal, numbers)):
+            distinct = len(set(cells)) == len(cells)
+            if any(map(_LEADING_ZERO, cells)) or (
+                distinct and (_NAMES_LABELS(names[left]) or is_annotation(left))
+            ):
+                label, left = left, left + 1
     while labelled and left < right and is_annotation(left):
         left += 1
     if left == right:
@@ -276,10 +310,12 @@ def _starts_with_labels(rows: list[Record], name: str | None) -> bool:
     if _is_text(cells):
         return True
     ids, others = _values(cells), [_values(row[1:]) for row in rows]
-    if len(rows) < 3 or len(rows[0]) < 3 or not _whole(ids) or len(set(ids)) < len(rows):
+    if len(rows[0]) < 3:
         return False
-    shares = all(abs(row.sum() - 1) < 0.02 or abs(row.sum() - 100) < 0.5 for row in others)
-    if shares or (len(rows) > 4 and (np.diff(ids) == 1).all() and not _ramps(others)):
+    distinct = len(rows) > 2 and _whole(ids) and len(set(ids)) == len(rows)
+    counting = (len(ids) > 4 and (np.diff(ids) == 1).all()) or _rises(ids, least=10)
+    like_ids = distinct and (all(map(_are_shares, others)) or (counting and not _ramps(others)))
+    if like_ids or _MAY_NAME_LABELS(name or ""):
         raise ValueError(
             f"its first column, {quoted(' '.join(cells[:5]))}, may be data or the rows' labels; "
             "say which with --labels or --no-labels (in Python, labels=)"
@@ -293,9 +329,9 @@ def _ramps(rows: list[np.ndarray]) -> bool:
 
 
 def _is_text(cells: Sequence[str]) -> bool:
-    """Most cells must be words: one word among numbers is a bad cell, and no label."""
-    filled = [cell for cell in cells if cell]
-    return any(map(_LEADING_ZERO, cells)) or 2 * _numbers(filled) < len(filled)
+    """Most cells must be words: one word among numbers is a bad cell, and so is NA with no word."""
+    filled, numbers = [cell for cell in cells if cell], _numbers(cells)
+    return any(map(_LEADING_ZERO, cells)) or (2 * numbers < len(filled) and _words(cells) > numbers)
 
 
 def _values(cells: Sequence[str]) -> np.ndarray:
@@ -305,6 +341,18 @@ def _values(cells: Sequence[str]) -> np.ndarray:
 
 def _rises(values: np.ndarray, least: int = 3) -> bool:
     return len(values) >= least and bool((values[1:] > values[:-1]).all())
+
+
+def _steps_evenly(values: np.ndarray) -> bool:
+    return len(values) > 2 and values[0] != values[1] and bool(np.ptp(np.diff(values)) == 0)
+
+
+def _are_years(values: np.ndarray) -> bool:
+    return len(values) > 0 and _whole(values) and 1900 <= values.min() <= values.max() <= 2100
+
+
+def _are_shares(values: np.ndarray) -> bool:
+    return bool(abs(values.sum() - 1) < 0.02 or abs(values.sum() - 100) < 0.5)
 
 
 def _whole(values: np.ndarray) -> bool:

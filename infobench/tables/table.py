@@ -1,6 +1,5 @@
 """A table with its labels, and the choices that a file may leave open."""
 
-import codecs
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,7 +32,7 @@ class Options:
         if self.decimal is not None:
             one_of(self.decimal, "decimal", (".", ","))
         try:
-            codecs.lookup(self.encoding or "utf-8")
+            "".encode(self.encoding or "utf-8")
         except LookupError:
             raise ValueError(f"unknown encoding {self.encoding!r}") from None
 

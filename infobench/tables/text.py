@@ -18,7 +18,8 @@ from infobench.tables.regular import Irregular, read_regular
 from infobench.tables.table import Options, Table
 
 # A table has too few words to tell all code pages apart, so only the usual ones compete.
-_UNICODE = ["ascii", "utf_8", "utf_16", "utf_32"]
+_NARROW, _WIDE = ["ascii", "utf_8"], ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
+_UNICODE = _NARROW + _WIDE
 _CODE_PAGES = ["cp1252", "cp1251", "cp932", "gb18030"]
 _SPACES = " "
 _SAMPLE_LINES, _SAMPLE_CHARACTERS, _MOST_LINES = 40, 1000, 10_000
@@ -54,16 +55,19 @@ def read_text(file: IO[bytes], options: Options) -> Table:
 def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str]:
     if encoding:
         return data.decode(encoding).removeprefix("\ufeff").encode(), encoding
-    if data.isascii():
+    # In UTF-16 every digit has a NUL beside it, whether or not the file starts with a mark.
+    wide = 8 * data.count(b"\0", 0, 1 << 16) > min(len(data), 1 << 16)
+    if data.isascii() and not wide:
         return data, "ascii"
+    candidates = _WIDE if wide else [*_NARROW, "utf_16", *_CODE_PAGES]
     matches = charset_normalizer.from_bytes(
-        data, threshold=math.inf, cp_isolation=_UNICODE + _CODE_PAGES, preemptive_behaviour=False
+        data, threshold=math.inf, cp_isolation=candidates, preemptive_behaviour=False
     )
     if not matches:
         raise ValueError("it is not text in a usual encoding; name one with --encoding")
     # Text that is valid Unicode is Unicode, however odd its symbols look to the ranking.
     match = min(matches, key=lambda match: match.encoding not in _UNICODE)
-    plain = match.encoding in ("ascii", "utf_8") and not match.bom
+    plain = match.encoding in _NARROW and not match.bom
     return data if plain else str(match).encode(), match.encoding
 
 

@@ -58,6 +58,11 @@ def test_parquet(tmp_path, frame):
     assert ib.read_table(tmp_path / "a.parquet").equals(FRAME)
 
 
+def test_parquet_of_a_filtered_frame_takes_its_labels_and_not_its_row_numbers(tmp_path):
+    FRAME.reset_index(names="plot").set_axis([5, 2, 9]).to_parquet(tmp_path / "a.parquet")
+    assert ib.read_table(tmp_path / "a.parquet").equals(FRAME)
+
+
 def test_parquet_without_labels_and_with_a_null(tmp_path):
     path = tmp_path / "a.parquet"
     pd.DataFrame(VALUES).to_parquet(path)

@@ -39,6 +39,10 @@ SAME = {
     "Windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "old Mac": CLEAN.replace("\n", "\r"),
     "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "UTF-16 with no mark": CLEAN.encode("utf-16-le"),
+    "UTF-16, big end first": CLEAN.encode("utf-16-be"),
+    "UTF-32": CLEAN.encode("utf-32"),
+    "row numbers": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
     "decimal commas": GERMAN,
     "quoted decimal commas": CLEAN.replace("1200.5", '"1200,5"').replace("15.5", '"15,5"'),
     "thousands points": GERMAN.replace("1200", "1.200").replace("3456", "3.456"),
@@ -95,6 +99,18 @@ def test_what_is_left_out_is_noted(read):
         "left out the text column 'note'",
         "left out the row of totals",
     ]
+
+
+@pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        ("dose,10,20,5\na,3,4,1\nb,1,0,2\n", "no header, so the row 'dose' is data"),
+        ("mouse,a,b\n17,3,4\n12,1,0\n", "no labels, so the column 'mouse' is data"),
+        ("doc,ego,id\na,3,4\nb,1,0\n", "left out the column 'id'"),
+    ],
+)
+def test_numbers_that_may_be_names_are_noted(read, text, note):
+    assert read(text).attrs["notes"] == [note]
 
 
 def test_a_sample_called_total_that_is_no_total_is_kept(read):
@@ -160,6 +176,9 @@ def test_the_biom_title_is_enough(read):
         ("id,a,a\nNA,1,2\nNA,4,3\n", [[1, 2], [4, 3]], ["NA", "NA"], ["a", "a"]),
         ("x,NA,K\na,1,2\nb,4,3\n", [[1, 2], [4, 3]], ["a", "b"], ["NA", "K"]),
         ("a,b,plot_id\n1,2,7\n4,3,5\n", [[1, 2], [4, 3]], ["7", "5"], ["a", "b"]),
+        (",sample,a,b\n0,101,1,2\n1,205,4,3\n", [[1, 2], [4, 3]], ["101", "205"], ["a", "b"]),
+        ('"",x,a,b\n"1","007",1,2\n"2","120",4,3\n', [[1, 2], [4, 3]], ["007", "120"], ["a", "b"]),
+        (",kind,a,b\n5,u,1,2\n9,u,4,3\n", [[1, 2], [4, 3]], ["5", "9"], ["a", "b"]),
         ("1.125\t2.375\n", [[1.125, 2.375]], [0], [0, 1]),
         ("1\n2.5\n", [[1], [2.5]], [0, 1], [0]),
     ],
@@ -181,6 +200,13 @@ def test_layouts(read, text, values, rows, columns):
         ('id,a,b\nx,"1,234",5\n', "decimal", ".", [1234, 5]),
         ("land,2001,2002,2003\nx,5,1,2\ny,4,3,9\n", "header", True, [5, 1, 2]),
         ("1,2,3\n.5,.25,.25\n.1,.2,.7\n", "header", False, [1, 2, 3]),
+        ("land,2019,2020\nx,5,1\ny,4,3\n", "header", True, [5, 1]),
+        ("land,2021,2020,2015\nx,5,1,2\ny,4,3,9\n", "header", True, [5, 1, 2]),
+        ("film,1,2,3,4,5\nx,5,1,2,0,0\ny,4,3,9,1,1\n", "header", True, [5, 1, 2, 0, 0]),
+        ("dose,10,20,5\nx,.5,.25,.25\ny,0,1,0\n", "header", True, [0.5, 0.25, 0.25]),
+        ("land,0,1,2,3+\nx,5,1,2,0\ny,4,3,9,1\n", "header", True, [5, 1, 2, 0]),
+        ("year,a,b\n2001,3,4\n2005,1,0\n", "labels", True, [3, 4]),
+        ("x,a,b\n" + "".join(f"{i * i},{i % 3},1\n" for i in range(12)), "labels", True, [0, 1]),
         ("mouse,a,b\n12,.5,.5\n17,.1,.9\n3,1,0\n", "labels", True, [0.5, 0.5]),
         ("1,9,2\n2,3,3\n3,8,1\n4,1,1\n5,2,7\n", "labels", False, [1, 9, 2]),
     ],
@@ -227,6 +253,8 @@ def test_a_bad_cell_is_named_wherever_it_stands(read, cell, row, column, form):
         (CLEAN.replace("elm", "elm,yew"), "row 's 1', column 'yew' is empty"),
         ("x,NA,NA\ny,1,2\nz,3,4\n", "row 'x', column 0 .* is 'NA'"),
         ("id,a,b\nx,1,NA\ny,2,NA\n", "row 'x', column 'b' is 'NA'"),
+        ("a,b,c\nNA,3,4\nNA,1,0\n2,2,2\n", "row 0, column 'a' .* is 'NA'"),
+        ("nan 3 4\nnan 1 0\n", "row 0, column 0 .* is 'nan'"),
         ("id,a,b,c\nx,1,u,3\ny,2,v,4\n", "row 'x', column 'b' is 'u'"),
         ("id,a,b\nx,1,True\n", "column 'b' is 'True'"),
         ("a,b\n1,2\nx,4\n5,6\n", "is 'x'.*--labels"),
@@ -244,6 +272,8 @@ def test_what_is_no_table_is_refused_with_the_cause(read, content, message):
 def test_a_cut_gzip_file_and_bad_options_are_refused(read):
     with pytest.raises(ValueError, match="not a whole gzip file"):
         read(gzip.compress(CLEAN.encode())[:-12], "table.csv.gz")
+    with pytest.raises(ValueError, match="unknown encoding"):
+        read(CLEAN, encoding="hex")
     for option in ({"encoding": "klingon"}, {"decimal": ";"}, {"skip": -1}, {"header": 0}):
         with pytest.raises(ValueError, match=next(iter(option))):
             read(CLEAN, **option)
