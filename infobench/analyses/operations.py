@@ -15,7 +15,6 @@ from infobench.kernels.threads import spans
 from infobench.tables.table import Table, counted, is_numbered
 
 _USUAL_NEIGHBOURS, _QUERIES_PER_STEP = 5, 4096
-_SMOOTHING = "zeros cause that, and --pseudocount smooths them"
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ def matrix(
     progress(f"Computing {values.size:,} divergences", 0, None)
     ib.pairwise(rows.values, table.values, divergence, out=values)
     pairs = values.size - (len(values) if queries is None else 0)
-    remarks = _infinities(values, pairs, "pairs")
+    remarks = _infinities(values, pairs, "pairs", [rows, table])
     return Result(Sheet.of_matrix(values, rows.rows, table.rows), remarks)
 
 
@@ -68,15 +67,18 @@ def nearest(
     ranks = pd.Index(np.tile(np.arange(1, k + 1), n))
     leading = [_labels(asking).repeat(k), ranks, _labels(table).take(found.ravel())]
     header = ["sample", "rank", "neighbor", divergence.name]
-    remarks = _infinities(values, values.size, "neighbours")
+    remarks = _infinities(values, values.size, "neighbours", [asking, table])
     return Result(Sheet(header, leading, values.reshape(-1, 1)), remarks)
 
 
 def clusters(table: Table, divergence: Divergence, k: int, seed: int, progress: Progress) -> Result:
     """Each sample's cluster and its divergence from that cluster's centre."""
+    from infobench.cluster.entries import count_distinct
+
     n = len(table.rows)
-    if k > n:
-        raise ValueError(f"-k is {k}, but the file has only {counted(n, 'sample')}")
+    if k > (different := count_distinct(table.values, k)):
+        noun = "sample" if different == n else "distinct sample"
+        raise ValueError(f"-k is {k}, but the file has only {counted(different, noun)}")
     progress(f"Clustering {counted(n, 'sample')}", 0, None)
     model = ib.KMeans(k, divergence=divergence, random_state=seed).fit(table.values)
     labels, centres = model.labels_.astype(np.int64), model.cluster_centers_
@@ -101,6 +103,11 @@ def _labels(table: Table) -> pd.Index:
     return table.rows.astype(str) if is_numbered(table.rows) else table.rows
 
 
-def _infinities(values: np.ndarray, total: int, noun: str) -> list[str]:
+def _infinities(values: np.ndarray, total: int, noun: str, tables: list[Table]) -> list[str]:
     count = sum(np.count_nonzero(np.isinf(values[span])) for span in spans(len(values), 1024))
-    return [f"{count:,} of {total:,} {noun} are at infinity: {_SMOOTHING}."] if count else []
+    if not count:
+        return []
+    remark = f"{count:,} of {total:,} {noun} are at infinity"
+    if any(table.first_where(lambda entries: entries == 0) for table in tables):
+        remark += ": zeros cause that, and --pseudocount smooths them"
+    return [f"{remark}."]

@@ -206,3 +206,15 @@ def test_progress_shows_on_a_terminal(pytestconfig):
     os.close(device)
     os.close(screen)
     assert "Reading" in shown and "━" in shown
+
+
+def test_zeros_are_not_blamed_for_an_overflow():
+    remarks = run("pairwise counts.csv -d exponential --pseudocount 1000").stderr
+    assert "pairs are at infinity." in remarks and "zeros" not in remarks
+
+
+def test_clustering_is_refused_in_the_terms_of_the_command(folder):
+    (folder / "same.csv").write_text("id,a,b\nx,1,1\ny,2,2\nz,3,3\n")
+    assert "only 1 distinct sample" in run("cluster same.csv -d kl -k 2", 2).stderr
+    (folder / "apart.csv").write_text("id,a,b\nx,1,0\ny,0,2\n")
+    assert "--pseudocount" in run("cluster apart.csv -d reverse:kl -k 1", 2).stderr
