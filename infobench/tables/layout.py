@@ -17,7 +17,7 @@ _HEAD_ROWS, _HEAD_CELLS, _FEWEST_ROWS = 60, 10_000, 4
 _MOST_TITLES = 10_000
 _BIOM_TITLE, _BIOM_CORNER = "# constructed from biom file", "#otu id"
 _NAMES_ANNOTATION = re.compile(
-    r"taxonomy|consensus ?lineage|(.*[ _.-]|#?sample)?id", re.I
+    r"taxonomy|consensus ?lineage|numotus|(.*[ _.-]|#?sample)?id", re.I
 ).fullmatch
 _NAMES_LABELS = re.compile(
     r"#? ?((sample|subject|patient|site|row|doc|document|item|feature|otu|taxon|gene)s?"
@@ -286,8 +286,9 @@ def _find_columns(
     left += bool(labelled)
     if labelled and options.labels is None and names and left + 1 < right:
         numbers, cells = ([record[j] for record in body] for j in (left - 1, left))
-        # pandas and R write the rows' numbers before a column that holds the real labels.
-        if _NAMES_ROW_NUMBERS(names[left - 1]) and all(map(str.isdecimal, numbers)):
+        # Before the real labels, pandas and R write the rows' numbers, and mothur a constant.
+        counting = _NAMES_ROW_NUMBERS(names[left - 1]) and all(map(str.isdecimal, numbers))
+        if counting or len(set(numbers)) == 1 < len(numbers):
             distinct = len(set(cells)) == len(cells)
             if any(map(_LEADING_ZERO, cells)) or (
                 distinct and (_NAMES_LABELS(names[left]) or is_annotation(left))

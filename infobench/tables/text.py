@@ -15,7 +15,7 @@ from infobench.tables import grid, numerals
 from infobench.tables.layout import Record, clean, find_layout, is_remark, take_head
 from infobench.tables.numerals import is_number
 from infobench.tables.regular import Irregular, read_regular
-from infobench.tables.table import Options, Table
+from infobench.tables.table import Options, Table, quoted
 
 # A table has too few words to tell all code pages apart, so only the usual ones compete.
 _NARROW, _WIDE = ["ascii", "utf_8"], ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
@@ -44,12 +44,28 @@ def read_text(file: IO[bytes], options: Options) -> Table:
     doubt = mark is None and (
         separator == ";" or (separator == "\t" and any(map(str.isdecimal, cells)))
     )
+    table = None
     # pandas would cut a cell at a NUL.
     if b"\0" not in data and not (doubt and any("." in cell for cell in cells)):
         with suppress(Irregular):
-            return read_regular(data, start, separator, layout, mark, whole=doubt)
-    records = _records(data, separator, [start])
-    return grid.from_records(records, layout, mark, ".," if doubt else ",")
+            table = read_regular(data, start, separator, layout, mark, whole=doubt)
+    if table is None:
+        records = _records(data, separator, [start])
+        table = grid.from_records(records, layout, mark, ".," if doubt else ",")
+    if b'"' in data:
+        _refuse_swallowed_rows(table, separator)
+    return table
+
+
+def _refuse_swallowed_rows(table: Table, separator: str) -> None:
+    """Two stray quotation marks make one label of all the lines between them."""
+    for label in table.rows:
+        first, *more = str(label).splitlines() or [""]
+        if more and separator != _SPACES and any(map(is_number, first.split(separator)[1:])):
+            raise ValueError(
+                f"the label {quoted(first)} runs on over other lines; a quotation mark before "
+                "it is probably not closed"
+            )
 
 
 def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str]:

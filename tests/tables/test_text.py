@@ -294,3 +294,13 @@ def test_whatever_pandas_writes_comes_back_to_the_last_bit(read, seed):
         table = read(text + ending)
         assert np.array_equal(table, values)
         assert (list(table.index), list(table.columns)) == (rows, list(frame.columns))
+
+
+def test_a_mothur_table_keeps_its_groups_and_drops_its_count_of_columns(read):
+    table = read("label\tGroup\tnumOtus\tOtu1\tOtu2\n0.03\tA\t2\t5\t1\n0.03\tB\t2\t0\t7\n")
+    assert table.to_dict("index") == {"A": {"Otu1": 5, "Otu2": 1}, "B": {"Otu1": 0, "Otu2": 7}}
+
+
+def test_stray_quotation_marks_do_not_swallow_rows(read):
+    with pytest.raises(ValueError, match="quotation mark"):
+        read('site,oak,ash\na,1,2\n"b,3,4\nc,5,6\n"d,7,8\ne,9,1\n')
