@@ -26,6 +26,7 @@ def test_the_dual_geodesic_of_kl_with_zeros():
 
 
 @pytest.mark.parametrize("name", EVERY)
+@pytest.mark.filterwarnings("ignore:Values in x were outside bounds")  # the oracle, in SciPy 1.15
 def test_projection_agrees_with_a_general_optimiser(name):
     D, (centre, q) = case(name, 2)
     radius = 0.2 * D(q, centre)
