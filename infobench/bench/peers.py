@@ -82,6 +82,7 @@ def _chart(rows: list[dict[str, Any]]) -> Figure:
     error.plot(errors[:, 1], places, "s", color=COLOURS[1], markerfacecolor="none", label="peer")
     error.plot(errors[:, 0], places, "o", color=COLOURS[0], markersize=4, label="infobench")
     error.set(xscale="log", xlim=(_SMALLEST_ERROR / 5, _LARGEST_ERROR * 5))
+    error.set_xticks([1e-16, 1e-12, 1e-8, 1e-4, 1])
     error.set_xlabel("worst relative error (clipped to the axis)")
     for axes in (speed, error):
         axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)

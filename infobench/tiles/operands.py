@@ -112,9 +112,12 @@ def _fill(
             first = 0 if panel == panels - 1 else width * len(features)
             for k in range((panel * depth + first) * lanes, (panel + 1) * depth * lanes):
                 slots[k] = 1.0
-    for top in range(0, count, together):
-        height = min(together, count - top)
-        for start in range(0, width, BATCH):
+    # The rows of a panel take turns on each stretch of it, while that stretch is in cache.
+    group, stretches = lanes * together, -(-width // BATCH)
+    for turn in range(-(-count // group) * stretches):
+        first_row, start = turn // stretches * group, turn % stretches * BATCH
+        for top in range(first_row, min(first_row + group, count), together):
+            height = min(together, count - top)
             length, c = min(BATCH, width - start), reference[start:]
             size, at_pole = length * height, False
             for k in range(size):

@@ -18,7 +18,11 @@ def check_kl_fit(X, model):
     assert np.array_equal(model.labels_[::2000], np.argmin(scores, axis=0))
 
 
-@pytest.mark.parametrize(("d", "k", "floor"), [(128, 64, 1.5), (8, 1000, None), (32, 10, None)])
+@pytest.mark.parametrize(
+    ("d", "k", "floor"),
+    [(128, 64, 1.5), (8, 1000, None), (32, 10, None)],
+    ids=["d128-k64", "d8-k1000", "d32-k10"],
+)
 def test_kl_kmeans(side_by_side, d, k, floor):
     X = ib.datasets.dirichlet(ROWS, d, 0.3, random_state=0)
     options = {"n_clusters": k, "init": X[:k], "max_iter": 20, "tol": 0}

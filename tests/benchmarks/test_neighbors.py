@@ -85,6 +85,7 @@ def searches(side_by_side):
         ("kl", 128, 2000, 1),
         ("js", 128, 200, 6),
     ],
+    ids=["reverse:kl-8", "kl-8", "reverse:kl-128", "kl-128", "js-128"],
 )
 def test_neighbors(searches, name, d, count, floor):
     rows, queries = problem(d)
