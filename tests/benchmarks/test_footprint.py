@@ -11,19 +11,17 @@ ONE_MATRIX = """
 import numpy as np, infobench as ib
 ib.pairwise(np.random.default_rng(0).dirichlet(np.ones(256), 1000), divergence="js")
 """
+# Allocations are traced, since a child process inherits its parent's peak resident size.
 PEAK = """
-import resource, sys, numpy as np, infobench as ib
-def peak():
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+import tracemalloc, numpy as np, infobench as ib
 X = np.random.default_rng(0).random({shape})
 X /= X.sum(axis=1, keepdims=True)
 Z = X[:, :32].copy()
 call = lambda X, Z: {call}
 call(X[:300], Z[:300])
-before = peak()
+tracemalloc.start()
 call(X, Z)
-print(peak() - before)
+print(tracemalloc.get_traced_memory()[1])
 """
 CALLS = {
     "distortion": ((50_000, 128), "ib.distortion(X, Z, 'sqeuclidean')", "at most 1,000 MB"),
