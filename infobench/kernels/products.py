@@ -72,18 +72,11 @@ class Product:
         shape = (-(-count // width), -(-depth // self.group) * self.group, width)
         return aligned_empty(shape, dtype)
 
-    def multiply(
-        self, left: np.ndarray, right: np.ndarray, parameter: float = 0.0, upper: bool = False
-    ) -> np.ndarray:
-        """The float64 totals of two packed operands, with spare rows and columns at the end.
-
-        With `upper`, entries below the diagonal may be left unset.
-        """
+    def multiply(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """The float64 totals of two packed operands, with spare rows and columns at the end."""
         shape = (len(left) * left.shape[2], len(right) * right.shape[2])
         totals = aligned_empty(shape, np.dtype(np.float64))
-        multiply_into(
-            self.address(left.dtype), left, right, totals, parameter, 0 if upper else NO_SKEW
-        )
+        multiply_into(self.address(left.dtype), left, right, totals, 0.0, NO_SKEW)
         return totals
 
     def address(self, dtype: np.dtype) -> int:

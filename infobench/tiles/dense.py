@@ -82,10 +82,8 @@ class DenseTiles(Source):
                 return
             counts[i] = 0
             X, Y = self._rows[0][tile.rows.start + i], self._rows[1][tile.columns.start + j]
-            part, found = (
-                Tile(slice(0, len(i)), slice(0, len(j))),
-                np.empty((len(i), len(j)), values.dtype),
-            )
+            part = Tile(slice(0, len(i)), slice(0, len(j)))
+            found = np.empty(part.shape, values.dtype)
             source = DenseTiles(self._divergence, as_dense(X), as_dense(Y))
             left, _ = source._by_forms(part, Window(found, 0, 0, *part.shape, part.skew))
             _fill_in(found, i, j, *window)
@@ -132,10 +130,8 @@ class DenseTiles(Source):
 
     def _operand(self, plan: Plan, position: int, span: slice) -> Operand:
         def make() -> Operand:
-            rows, argument = (
-                as_dense(self._rows[position][span]),
-                position ^ self._divergence.swapped,
-            )
+            rows = as_dense(self._rows[position][span])
+            argument = position ^ self._divergence.swapped
             return plan.operand(rows, position, argument, self._divergence.poles[position])
 
         return self._once((position, plan, span.start, span.stop), make)
