@@ -13,12 +13,28 @@ from infobench.divergences.domain import (
     UNIT_INTERVAL,
     Domain,
 )
-from infobench.divergences.forms import DIFFERENCE, FORMULA_ERROR, centred, squared_gap
+from infobench.divergences.forms import (
+    DIFFERENCE,
+    ENTRY,
+    FORMULA_ERROR,
+    Form,
+    Side,
+    centred,
+    expanded,
+    squared_gap,
+)
 from infobench.divergences.generators import SeparableGenerator
 from infobench.divergences.record import Divergence
 from infobench.divergences.roots import root_of
 from infobench.divergences.sums import TermSum
-from infobench.kernels.elementary import decay, exp_remainder, log_ratio, split_log_ratio, times_exp
+from infobench.kernels.elementary import (
+    decay,
+    exp_remainder,
+    log,
+    log_ratio,
+    split_log_ratio,
+    times_exp,
+)
 from infobench.kernels.lanes import Lanes, fma, maximum, minimum, where
 from infobench.kernels.pointwise import Pointwise
 
@@ -29,11 +45,14 @@ def separable_bregman(
     term: Pointwise,
     gradient_gap: Pointwise,
     generator: SeparableGenerator,
+    term_cost: float,
+    plain: Form | None = None,
     error: float = FORMULA_ERROR,
 ) -> Divergence:
     """The record for a term and its `gradient_gap`, φ′(q) − φ′(c) as a function of q and c."""
-    form = centred(term, (DIFFERENCE,), (gradient_gap,), error=error)
-    return Divergence(name, domain, (TermSum(term),), (form,), generator=generator)
+    form = centred(term, (DIFFERENCE,), (gradient_gap,), term_cost, error=error)
+    forms = (form, plain) if plain else (form,)
+    return Divergence(name, domain, (TermSum(term),), forms, term_cost, generator=generator)
 
 
 def _square_term(p: Lanes, q: Lanes) -> Lanes:
@@ -45,7 +64,8 @@ sqeuclidean = Divergence(
     "sqeuclidean",
     REALS,
     (TermSum(_SQUARE_TERM),),
-    (squared_gap(_SQUARE_TERM, DIFFERENCE),),
+    (squared_gap(_SQUARE_TERM, DIFFERENCE, 0.7),),
+    term_cost=0.7,
     symmetric=True,
     generator=SeparableGenerator.quiet(
         np.square, lambda x: 2 * x, lambda x: np.full_like(x, 2.0), lambda y: y / 2
@@ -66,13 +86,27 @@ def _x_log_x(x: np.ndarray) -> np.ndarray:
     return np.where(x == 0, 0.0, x * np.log(x))
 
 
-LOG_RATIO = Pointwise(log_ratio)
+def _log_gap(q: Lanes, c: Lanes) -> Lanes:
+    return -log_ratio(c, q)  # the logarithm that t(c, q) takes, so it is computed once
+
+
+def _log(x: Lanes, _: Lanes) -> Lanes:
+    return log(x)
+
+
+def _kl_offset(p: Lanes, _: Lanes) -> Lanes:
+    return p * (log(p) - 1.0)
+
+
+LOG, LOG_RATIO = Pointwise(_log), Pointwise(_log_gap)
 generalized_kl = separable_bregman(
     "generalized_kl",
     NON_NEGATIVE,
     Pointwise(_kl_term),
     LOG_RATIO,
     SeparableGenerator.quiet(lambda x: _x_log_x(x) - x, np.log, lambda x: 1 / abs(x), np.exp),
+    2.5,
+    expanded(Side((ENTRY,), Pointwise(_kl_offset)), Side((LOG,), ENTRY), 1.6),
 )
 kl = replace(generalized_kl, name="kl", domain=SIMPLEX)
 
@@ -87,6 +121,15 @@ def _reciprocal_gap(q: Lanes, c: Lanes) -> Lanes:
     return (q - c) / maximum(q, c) / minimum(q, c)
 
 
+def _itakura_saito_offset(p: Lanes, _: Lanes) -> Lanes:
+    return -1.0 - log(p)
+
+
+def _reciprocal(q: Lanes, _: Lanes) -> Lanes:
+    return 1.0 / q
+
+
+RECIPROCAL = Pointwise(_reciprocal)
 itakura_saito = separable_bregman(
     "itakura_saito",
     POSITIVE,
@@ -94,6 +137,10 @@ itakura_saito = separable_bregman(
     Pointwise(_reciprocal_gap),
     SeparableGenerator.quiet(
         lambda x: -np.log(x), lambda x: -1 / x, lambda x: x**-2.0, lambda y: -1 / y
+    ),
+    2.5,
+    expanded(
+        Side((ENTRY,), Pointwise(_itakura_saito_offset)), Side((RECIPROCAL,), LOG), 1.8, scale=1.0
     ),
 )
 
@@ -103,7 +150,7 @@ def _logistic_term(p: Lanes, q: Lanes) -> Lanes:
 
 
 def _logit_gap(q: Lanes, c: Lanes) -> Lanes:
-    return log_ratio(q, c) - log_ratio(1.0 - q, 1.0 - c, gap=c - q)
+    return log_ratio(1.0 - c, 1.0 - q, gap=q - c) - log_ratio(c, q)
 
 
 logistic = separable_bregman(
@@ -117,6 +164,7 @@ logistic = separable_bregman(
         lambda x: 1 / abs(x * (1 - x)),
         lambda y: 1 / (1 + np.exp(-y)),
     ),
+    5.0,
 )
 
 
@@ -141,4 +189,5 @@ exponential = separable_bregman(
     Pointwise(_exponential_term),
     Pointwise(_exponential_gap),
     SeparableGenerator.quiet(np.exp, np.exp, np.exp, np.log),
+    4.0,
 )

@@ -10,6 +10,7 @@ import numpy as np
 
 from infobench.divergences.bregman import separable_bregman
 from infobench.divergences.domain import REALS, SIMPLEX, Domain
+from infobench.divergences.forms import ENTRY, FORMULA_ERROR, Side, expanded
 from infobench.divergences.generators import Elementwise, SeparableGenerator
 from infobench.divergences.record import Divergence
 from infobench.divergences.sums import TermSum
@@ -99,6 +100,9 @@ def bregman(
     def gradient_gap(q: Lanes, c: Lanes) -> Lanes:
         return slope(q) - slope(c)
 
+    def conjugate(q: Lanes) -> Lanes:
+        return q * slope(q) - value(q)
+
     on_arrays, grad_on_arrays = _on_arrays(value), _on_arrays(slope)
     interval = _interval(domain, on_arrays)
     _check_derivatives(compiled, _PROBES[interval.contains(_PROBES)])
@@ -110,9 +114,17 @@ def bregman(
         if grad_inverse is not None
         else partial(invert_increasing, grad_on_arrays, interval),
     )
-    record = separable_bregman(name, interval, Pointwise(term), Pointwise(gradient_gap), generator)
+    sides = Side((ENTRY,), on_arrays), Side((grad_on_arrays,), _on_arrays(conjugate))
+    plain = replace(expanded(*sides, 3.0, error=FORMULA_ERROR), absolute_error=_hidden_cancellation)
+    formulas = Pointwise(term), Pointwise(gradient_gap)
+    record = separable_bregman(name, interval, *formulas, generator, 10.0, plain)
     portable = {role: function.portable for role, function in compiled.items()}
     return replace(record, recipe=(partial(bregman, **portable, domain=domain, name=name), ()))
+
+
+def _hidden_cancellation(dtype: np.dtype, depth: int, rounding: float) -> float:
+    """Allows for terms of size 1 that cancel inside phi."""
+    return 8 * _EPSILON * depth
 
 
 def f_divergence(
@@ -202,7 +214,7 @@ def _tail(function: Scalar) -> Callable[[Lanes, Lanes], Lanes]:
     return extrapolated
 
 
-def _on_arrays(function: OnLanes) -> Elementwise:
+def _on_arrays(function: OnLanes) -> Pointwise:
     def formula(x: Lanes, _: Lanes) -> Lanes:
         return function(x)
 

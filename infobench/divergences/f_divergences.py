@@ -4,21 +4,32 @@ import math
 
 import numpy as np
 
-from infobench.divergences.bregman import LOG_RATIO
+from infobench.divergences.bregman import LOG, LOG_RATIO, RECIPROCAL
 from infobench.divergences.domain import SIMPLEX
-from infobench.divergences.forms import DIFFERENCE, Form, Side, centred, plain_sides, squared_gap
+from infobench.divergences.forms import (
+    DIFFERENCE,
+    ENTRY,
+    Form,
+    Side,
+    affine,
+    centred,
+    expanded,
+    plain_sides,
+    squared_gap,
+)
 from infobench.divergences.record import Divergence
 from infobench.divergences.roots import if_in_range, root_of
 from infobench.divergences.sums import TermSum
 from infobench.kernels.elementary import (
     LN2,
     QUICK_LOG2_ERROR,
+    log,
     log_ratio,
     quick_log2,
     series,
     split_log_ratio,
 )
-from infobench.kernels.lanes import Lanes, fma, maximum, minimum, sqrt, where
+from infobench.kernels.lanes import Lanes, fma, maximum, minimum, rarely, sqrt, where
 from infobench.kernels.pointwise import Pointwise
 from infobench.kernels.products import Product
 
@@ -43,8 +54,8 @@ def _js_term(p: Lanes, q: Lanes) -> Lanes:
     return where(low > 0.0, value, abs(high) * (LN2 / 2))
 
 
-# Added to entries, so that no sum of two is zero or subnormal.
-_TINY = 2.0**-120
+# Added to entries, so that no sum of two is zero or subnormal: in float32, and in float64.
+_TINY, _TINIEST = 2.0**-120, 2.0**-1000
 
 
 def _entropy_step(total: Lanes, p: Lanes, q: Lanes, shift: Lanes) -> Lanes:
@@ -55,11 +66,13 @@ def _entropy_offset(p: Lanes, level: Lanes) -> Lanes:
     return where(p > 0.0, 0.5 * p * log_ratio(p, level), 0.0)
 
 
-def _typical_level(mean: np.ndarray) -> tuple[np.ndarray, float]:
-    """Logarithms are taken against a typical entry, so that the entropies stay small."""
-    present = mean[mean > 0]
-    shift = round(float(np.sum(present * np.log2(present))))
-    return np.full(len(mean), 2.0**shift * math.sqrt(0.5)), float(shift)
+def _typical_level(mean: np.ndarray) -> tuple[float, float]:
+    """Logarithms are taken against a typical entry, so that the entropies stay small.
+
+    It lies between the plain average of the entries and the average weighted by themselves.
+    """
+    shift = round(math.log2(np.einsum("i,i", mean, mean) / len(mean)) / 2)
+    return 2.0**shift * math.sqrt(0.5), float(shift)
 
 
 def _entropy_error(dtype: np.dtype, depth: int, rounding: float) -> float:
@@ -67,16 +80,26 @@ def _entropy_error(dtype: np.dtype, depth: int, rounding: float) -> float:
     return 1.001 * LN2 * (rounding + QUICK_LOG2_ERROR[dtype])
 
 
-def _close_js_step(total: Lanes, p: Lanes, q: Lanes, _: Lanes) -> Lanes:
-    skew = (p - q) / (p + q)
-    return total + where(skew * skew <= 0.0625, _js_series(p - q, skew, 0.25, 6), math.nan)
+def _tiniest_log(x: Lanes, _: Lanes) -> Lanes:
+    return quick_log2(x + _TINIEST, x.like(0.0))
 
 
-def _tiny_error(dtype: np.dtype, depth: int, rounding: float) -> float:
-    return 8 * depth * _TINY
+def _stable_js_step(total: Lanes, p: list[Lanes], q: list[Lanes], _: Lanes) -> Lanes:
+    """Four times the term, from entries and their logarithms: a series, unless they differ much.
+
+    Then the logarithms cancel at most 45-fold, which leaves a relative error below 4e-12.
+    """
+    both, gap = p[0] + q[0], p[0] - q[0]
+    skew = gap / both
+
+    def by_logarithms() -> Lanes:
+        middle = quick_log2(both, both.like(1.0))
+        return fma(p[0], p[1] - middle, q[0] * (q[1] - middle)) * (2 * LN2)
+
+    return total + rarely(skew * skew > 0.0625, by_logarithms, _js_series(gap, skew, 0.25, 6))
 
 
-_ENTROPY_SIDE = Side(plain_sides(intercept=_TINY)[0].features, Pointwise(_entropy_offset))
+_ENTROPY_SIDE = Side((affine(1.0, _TINY),), Pointwise(_entropy_offset))
 js = Divergence(
     "js",
     SIMPLEX,
@@ -86,20 +109,24 @@ js = Divergence(
             Product(_entropy_step, rows=1, vectors=2, run=16),
             (_ENTROPY_SIDE, _ENTROPY_SIDE),
             cost=0.65,
+            entry_cost=2.0,
             scale=-LN2 / 2,
             offset_error=2e-14,
             absolute_error=_entropy_error,
-            reference=_typical_level,
+            level=_typical_level,
         ),
         Form(
-            Product(_close_js_step, rows=1, vectors=2),
-            plain_sides(intercept=_TINY),
-            cost=0.6,
+            Product(_stable_js_step, rows=1, vectors=2, group=2),
+            plain_sides(affine(1.0, _TINIEST), Pointwise(_tiniest_log)),
+            cost=0.9,
+            entry_cost=2.0,
             scale=0.25,
-            absolute_error=_tiny_error,
+            absolute_error=lambda dtype, depth, rounding: 8 * depth * _TINIEST,
+            suits_clusters=True,
             has_float32=False,
         ),
     ),
+    term_cost=5.0,
     symmetric=True,
     spectrum=lambda omega: _sech(np.pi * omega) / (2 * (1 + 4 * omega**2)),
     is_jensen_shannon=True,
@@ -127,12 +154,13 @@ triangular = Divergence(
     (
         Form(
             Product(_triangular_step, rows=3, vectors=2, group=2),
-            plain_sides(2.0**40, 2.0**-50),
+            plain_sides(affine(2.0**40, 2.0**-50)),
             cost=0.18,
             scale=2.0**-40,
             absolute_error=lambda dtype, depth, rounding: depth * 2.0**-86,
         ),
     ),
+    term_cost=1.0,
     symmetric=True,
     spectrum=lambda omega: _sech(np.pi * omega),
 )
@@ -150,7 +178,8 @@ total_variation = Divergence(
     "total_variation",
     SIMPLEX,
     (TermSum(Pointwise(_total_variation_term)),),
-    (Form(Product(_absolute_step, rows=4), plain_sides(), cost=0.09, scale=0.5),),
+    (Form(Product(_absolute_step, rows=4), plain_sides(ENTRY), cost=0.09, scale=0.5),),
+    term_cost=0.7,
     symmetric=True,
 )
 
@@ -164,12 +193,20 @@ def _hellinger_term(p: Lanes, q: Lanes) -> Lanes:
     return _root_gap(p, q) * _root_gap(p, q)
 
 
-_HELLINGER_TERM, _ROOT_GAP = Pointwise(_hellinger_term), Pointwise(_root_gap)
+def _root(x: Lanes, _: Lanes) -> Lanes:
+    return sqrt(x)
+
+
+_HELLINGER_TERM, _ROOT_SIDE = Pointwise(_hellinger_term), Side((Pointwise(_root),), ENTRY)
 sqhellinger = Divergence(
     "sqhellinger",
     SIMPLEX,
     (TermSum(_HELLINGER_TERM),),
-    (squared_gap(_HELLINGER_TERM, _ROOT_GAP),),
+    (
+        squared_gap(_HELLINGER_TERM, Pointwise(_root_gap), 1.6),
+        expanded(_ROOT_SIDE, _ROOT_SIDE, 0.9, scale=-2.0, error=5e-16),
+    ),
+    term_cost=2.0,
     symmetric=True,
     is_hellinger=True,
 )
@@ -191,12 +228,20 @@ def _jeffreys_term(p: Lanes, q: Lanes) -> Lanes:
     return abs((p - q) * log_ratio(p, q))
 
 
-_JEFFREYS_TERM = Pointwise(_jeffreys_term)
+def _x_log_x(x: Lanes, _: Lanes) -> Lanes:
+    return x * log(x)
+
+
+_JEFFREYS_TERM, _X_LOG_X = Pointwise(_jeffreys_term), Pointwise(_x_log_x)
 jeffreys = Divergence(
     "jeffreys",
     SIMPLEX,
     (TermSum(_JEFFREYS_TERM),),
-    (centred(_JEFFREYS_TERM, (DIFFERENCE, LOG_RATIO), (LOG_RATIO, DIFFERENCE)),),
+    (
+        centred(_JEFFREYS_TERM, (DIFFERENCE, Pointwise(log_ratio)), (LOG_RATIO, DIFFERENCE), 2.5),
+        expanded(Side((ENTRY, LOG), _X_LOG_X), Side((LOG, ENTRY), _X_LOG_X), 1.8),
+    ),
+    term_cost=2.5,
     symmetric=True,
 )
 
@@ -214,10 +259,22 @@ def _chi_square_right(q: Lanes, c: Lanes) -> Lanes:
     return (q - c) / q
 
 
+def _square(p: Lanes, _: Lanes) -> Lanes:
+    return p * p
+
+
 _CHI_SQUARE_TERM = Pointwise(_chi_square_term)
 chi_square = Divergence(
     "chi_square",
     SIMPLEX,
     (TermSum(_CHI_SQUARE_TERM),),
-    (centred(_CHI_SQUARE_TERM, (Pointwise(_chi_square_left),), (Pointwise(_chi_square_right),)),),
+    (
+        centred(
+            _CHI_SQUARE_TERM, (Pointwise(_chi_square_left),), (Pointwise(_chi_square_right),), 1.5
+        ),
+        expanded(
+            Side((Pointwise(_square),), affine(-2.0)), Side((RECIPROCAL,), ENTRY), 0.7, 1.0, 5e-16
+        ),
+    ),
+    term_cost=1.2,
 )

@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from infobench.divergences.sums import Link
-from infobench.kernels.lanes import Lanes
+from infobench.kernels.lanes import Lanes, fma
 from infobench.kernels.pointwise import Pointwise
-from infobench.kernels.products import DOT, Product
+from infobench.kernels.products import DOT, PackedMatrix, Product
 
 # The relative error of a term or a feature in float64, and of one that goes through exp(r·ln x).
 FORMULA_ERROR, POWER_ERROR = 1e-14, 2e-13
+# Nanoseconds for a multiply-add in a product.
+DOT_COST = 0.042
 
 
 @dataclass(frozen=True)
@@ -22,15 +24,32 @@ class Side:
     offset: Pointwise | None = None
 
 
-def _at_the_mean(mean: np.ndarray) -> tuple[np.ndarray, float]:
-    return mean, 0.0
+class Factor:
+    """A matrix that rows are multiplied by before a form sees them."""
+
+    def __init__(self, matrix: np.ndarray) -> None:
+        self.matrix, self.packed = matrix, PackedMatrix(matrix)
+        self._squared_weights = np.einsum("ij,ij->i", matrix, matrix)
+
+    def images(
+        self, rows: np.ndarray, origin: np.ndarray, margin: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """(rows − origin) @ matrix, and what rounding in that adds to each row's threshold.
+
+        Coordinate k enters an image with the weight sₖ = ‖matrix[k]‖. The image errs by about d
+        units in the last place of ‖row·s‖, and an error e in it changes a value v by 2e√v.
+        """
+        with np.errstate(all="ignore"):
+            centred = rows - origin
+            squares = np.einsum("ij,ij,j->i", centred, centred, self._squared_weights)
+            return self.packed.after(centred), 8 * (margin * len(origin) * 2.0**-53) ** 2 * squares
 
 
 def _exact(dtype: np.dtype, depth: int, rounding: float) -> float:
     return 0.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Form:
     """link(Σ offset(p) + Σ offset(q) + scale · product(features of p, features of q)).
 
@@ -39,41 +58,39 @@ class Form:
         (rounding + offset_error) · (Σ|offset(p)| + Σ|offset(q)|) + absolute_error(...),
 
     where `rounding` is the product's relative rounding error. Entries for which that is too
-    much are left to the next form, and last to the stable term.
+    much are left to another form, and last to the stable term.
     """
 
     product: Product
     sides: tuple[Side, Side]
-    # Nanoseconds per pair and coordinate in float64, to choose between a form and the term.
+    # Nanoseconds in float64, to choose among the forms and the term: for each pair and
+    # coordinate, and for each entry of a row.
     cost: float
+    entry_cost: float = 0.6
     scale: float = 1.0
     link: Link | None = None
     offset_error: float = 0.0
     absolute_error: Callable[[np.dtype, int, float], float] = _exact
-    # From the rows' mean: the entries' references, and the product's parameter.
-    reference: Callable[[np.ndarray], tuple[np.ndarray, float]] = _at_the_mean
-    # Features at the reference are 0, and so are those at a pole; see `centred`.
+    # The reference is the rows' mean. Features there are 0; see `centred`.
     is_centred: bool = False
-    # The offset is the square of the one feature, so it need not be evaluated.
-    is_square: bool = False
-    # If given, rows are centred and multiplied by this matrix first.
-    factor: np.ndarray | None = None
+    # Or else: from the rows' mean, the reference of all entries and the product's parameter.
+    level: Callable[[np.ndarray], tuple[float, float]] | None = None
+    # Whether it is accurate within a tight cluster of rows, if it is given that cluster alone.
+    suits_clusters: bool = False
+    factor: Factor | None = None
     has_float32: bool = True
 
 
-def feature_limit(dtype: np.dtype) -> float:
-    """Rows with a larger feature are left out, so that an underflow costs a bounded error."""
-    return 2.0 ** (np.finfo(dtype).maxexp // 2 - 4)
-
-
 def _underflow_error(dtype: np.dtype, depth: int, rounding: float) -> float:
-    return 4 * depth * float(np.finfo(dtype).smallest_subnormal) * feature_limit(dtype)
+    """Of products and offsets. What a feature's underflow costs is counted row by row."""
+    return depth * float(np.finfo(dtype).smallest_subnormal) * 2.0**40
 
 
 def centred(
     term: Pointwise,
     left: tuple[Pointwise, ...],
     right: tuple[Pointwise, ...],
+    entry_cost: float,
     scale: float = -1.0,
     error: float = FORMULA_ERROR,
 ) -> Form:
@@ -89,17 +106,41 @@ def centred(
     return Form(
         DOT,
         (Side(left, term), Side(right, term.reversed)),
-        cost=0.045 * len(left),
-        scale=scale,
+        DOT_COST * len(left),
+        entry_cost,
+        scale,
         offset_error=2 * error,
         absolute_error=_underflow_error,
         is_centred=True,
+        suits_clusters=True,
     )
 
 
-def squared_gap(term: Pointwise, gap: Pointwise) -> Form:
+def expanded(
+    left: Side, right: Side, entry_cost: float, scale: float = -1.0, error: float = 4e-15
+) -> Form:
+    """The form of a term as textbooks multiply it out: t(p, q) = a(p) + b(q) + scale·f(p)·g(q).
+
+    Its parts are cheap, and where a heavy tail makes t(c, q) dwarf the divergence, they do not
+    cancel as those of `centred` do. On close rows they cancel sooner. Products are bounded, and
+    poles treated, in the same way; `error` is that of all parts together, against |a| + |b| + t.
+    """
+    return Form(
+        DOT,
+        (left, right),
+        DOT_COST * len(left.features),
+        entry_cost,
+        scale,
+        offset_error=error,
+        absolute_error=_underflow_error,
+        has_float32=False,
+    )
+
+
+def squared_gap(term: Pointwise, gap: Pointwise, entry_cost: float) -> Form:
     """The form of the term (g(p) − g(q))², given the function g(x) − g(c)."""
-    return replace(centred(term, (gap,), (gap,), scale=-2.0), is_square=True)
+    form = centred(term, (gap,), (gap,), entry_cost, scale=-2.0)
+    return replace(form, sides=(form.sides[0], form.sides[0]))
 
 
 def _difference(x: Lanes, reference: Lanes) -> Lanes:
@@ -107,13 +148,20 @@ def _difference(x: Lanes, reference: Lanes) -> Lanes:
 
 
 def _affine(x: Lanes, _: Lanes, slope: Lanes, intercept: Lanes) -> Lanes:
-    return x * slope + intercept
+    return fma(x, slope, intercept)
 
 
-DIFFERENCE = Pointwise(_difference)
+def _entry(x: Lanes, _: Lanes) -> Lanes:
+    return x
 
 
-def plain_sides(slope: float = 1.0, intercept: float = 0.0) -> tuple[Side, Side]:
-    """Sides whose one feature is slope·entry + intercept."""
-    side = Side((Pointwise(_affine, (slope, intercept)),))
-    return side, side
+def affine(slope: float, intercept: float = 0.0) -> Pointwise:
+    return Pointwise(_affine, (slope, intercept))
+
+
+DIFFERENCE, ENTRY = Pointwise(_difference), Pointwise(_entry)
+
+
+def plain_sides(*features: Pointwise) -> tuple[Side, Side]:
+    """The same features on both sides, and no offsets."""
+    return Side(features), Side(features)

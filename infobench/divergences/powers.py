@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import lru_cache
 from numbers import Real
 
@@ -10,7 +11,16 @@ import numpy as np
 from infobench.divergences.bregman import generalized_kl, itakura_saito, kl, separable_bregman
 from infobench.divergences.domain import NON_NEGATIVE, POSITIVE, SIMPLEX
 from infobench.divergences.f_divergences import sqhellinger
-from infobench.divergences.forms import POWER_ERROR, Form, Side, centred
+from infobench.divergences.forms import (
+    DOT_COST,
+    ENTRY,
+    POWER_ERROR,
+    Form,
+    Side,
+    affine,
+    centred,
+    expanded,
+)
 from infobench.divergences.generators import SeparableGenerator
 from infobench.divergences.inputs import Rows
 from infobench.divergences.record import Divergence
@@ -22,6 +32,8 @@ from infobench.kernels.elementary import (
     log1p,
     log_ratio,
     mean_decay,
+    power,
+    power_parts,
     split_log_ratio,
     times_exp,
 )
@@ -32,6 +44,8 @@ from infobench.kernels.products import DOT
 _LARGEST_ORDER = 1e100
 # Each side's powers are lifted by this, so that their products cannot underflow.
 _LIFT = 2.0**50
+# Nanoseconds for the term, and for one power.
+_TERM_COST, _POWER_COST = 12.0, 3.5
 
 
 def _power_term(
@@ -59,10 +73,10 @@ def _power_term(
 def _divided_difference(step: Lanes, next_step: Lanes) -> Lanes:
     """The second divided difference of exp at 0, −step and −step − next_step."""
     span = step + next_step
-    power, symmetric, close = step.like(1.0), step.like(1.0), step.like(0.5)
+    monomial, symmetric, close = step.like(1.0), step.like(1.0), step.like(0.5)
     for k in range(1, 10):
-        power = power * step
-        symmetric = fma(symmetric, span, power)
+        monomial = monomial * step
+        symmetric = fma(symmetric, span, monomial)
         close = fma(symmetric, (-1) ** k / math.factorial(k + 2), close)
     far = (mean_decay(step) - decay(step)[0] * mean_decay(next_step)) / span
     return where(span < 0.1, close, far)
@@ -73,6 +87,23 @@ def _box_cox(x: Lanes, c: Lanes, order: Lanes, degree: Lanes) -> Lanes:
     ratio = log_ratio(x, c)
     factor = where(x > 0.0, ratio * mean_decay(abs(order * ratio)), -1.0 / order)
     return times_exp(factor, fma(degree, log(c), maximum(order * ratio, 0.0)))
+
+
+def _scaled_power(x: Lanes, _: Lanes, factor: Lanes, high: Lanes, low: Lanes) -> Lanes:
+    return factor * power(x, high, low)
+
+
+def _power(order: Fraction, factor: float = 1.0) -> Pointwise:
+    return Pointwise(_scaled_power, (factor, *power_parts(order)))
+
+
+def _expands(order: Fraction) -> bool:
+    """Near 0 and 1 the multiplied-out parts grow without bound, and large orders overflow."""
+    return 1e-3 < min(abs(order), abs(1 - order)) < 1000
+
+
+def _expansion_error(order: Fraction) -> float:
+    return (16 + 8 * float(abs(order) + abs(1 - order))) * 2.0**-53
 
 
 def _reciprocal(x: float) -> float:
@@ -102,8 +133,14 @@ def _beta(b: float) -> Divergence:
     term = Pointwise(_power_term, (b, b, _reciprocal(b), _reciprocal(b - 1) / abs(b)))
     gradient_gap = Pointwise(_box_cox, (b - 1, b - 1))
     domain = NON_NEGATIVE if b > 0 else POSITIVE
+    plain, order = None, Fraction(b)
+    if _expands(order):
+        left = Side((ENTRY,), _power(order, 1 / (b * (b - 1))))
+        right = Side((_power(order - 1),), _power(order, 1 / b))
+        plain = expanded(left, right, _POWER_COST, 1 / (1 - b), _expansion_error(order))
+    generator = _beta_generator(b, term)
     return separable_bregman(
-        name, domain, term, gradient_gap, _beta_generator(b, term), POWER_ERROR
+        name, domain, term, gradient_gap, generator, _TERM_COST, plain, POWER_ERROR
     )
 
 
@@ -131,11 +168,16 @@ def _beta_generator(b: float, term: Pointwise) -> SeparableGenerator:
     )
 
 
-def _alpha_parts(order: float, complement: float) -> tuple[Pointwise, Form]:
-    """The term (r p + s q − pʳqˢ)/(r s) and its form. s = 1 − r, but rounded on its own."""
-    term = Pointwise(_power_term, (order, 1.0, _reciprocal(order), _reciprocal(complement)))
-    left, right = Pointwise(_box_cox, (order, 1.0)), Pointwise(_box_cox, (complement, 0.0))
-    return term, centred(term, (left,), (right,), error=POWER_ERROR)
+def _alpha_parts(order: Fraction) -> tuple[Pointwise, tuple[Form, ...]]:
+    """The term (r p + s q − pʳqˢ)/(r s), where s = 1 − r, and its forms."""
+    r, s = float(order), float(1 - order)
+    term = Pointwise(_power_term, (r, 1.0, _reciprocal(r), _reciprocal(s)))
+    gaps = Pointwise(_box_cox, (r, 1.0)), Pointwise(_box_cox, (s, 0.0))
+    form = centred(term, gaps[:1], gaps[1:], _TERM_COST + _POWER_COST, error=POWER_ERROR)
+    if not _expands(order):
+        return term, (form,)
+    left, right = Side((_power(order),), affine(1 / s)), Side((_power(1 - order),), affine(1 / r))
+    return term, (form, expanded(left, right, _POWER_COST, -1 / (r * s), _expansion_error(order)))
 
 
 def alpha(a: float) -> Divergence:
@@ -148,8 +190,10 @@ def alpha(a: float) -> Divergence:
 
 @lru_cache(maxsize=256)
 def _alpha(a: float) -> Divergence:
-    term, form = _alpha_parts((1 - a) / 2, (1 + a) / 2)
-    return Divergence(f"alpha:{a!r}", SIMPLEX, (TermSum(term),), (form,), symmetric=a == 0)
+    term, forms = _alpha_parts((1 - Fraction(a)) / 2)
+    return Divergence(
+        f"alpha:{a!r}", SIMPLEX, (TermSum(term),), forms, _TERM_COST, symmetric=a == 0
+    )
 
 
 def _log_of_excess(total: Lanes, mass: Lanes, slope: Lanes, factor: Lanes) -> Lanes:
@@ -166,12 +210,8 @@ def _log_of_affinity(total: Lanes, mass: Lanes, factor: Lanes) -> Lanes:
     return where(value < math.log(0.75), factor * value, math.nan)
 
 
-def _lifted_power(x: Lanes, _: Lanes, order: Lanes) -> Lanes:
-    return where(x > 0.0, times_exp(x.like(_LIFT), order * log(x)), 0.0)
-
-
-def _affinity_term(p: Lanes, q: Lanes, order: Lanes) -> Lanes:
-    return _lifted_power(p, q, order) * _lifted_power(q, p, 1.0 - order)
+def _affinity_term(p: Lanes, q: Lanes, *orders: Lanes) -> Lanes:
+    return (_LIFT * power(p, *orders[:2])) * (_LIFT * power(q, *orders[2:]))
 
 
 @dataclass(frozen=True)
@@ -215,23 +255,25 @@ def _log_sum_exp(
 
 
 def _renyi_record(
-    name: str, r: float, term: Pointwise, form: Form, slope: float, factor: float
+    name: str, r: float, term: Pointwise, sums: tuple[Form, ...], slope: float, factor: float
 ) -> Divergence:
     """factor · ln(Σ pʳq¹⁻ʳ / mass), given a term whose sum is (Σ pʳq¹⁻ʳ − mass)/slope."""
     close = Link(Pointwise(_log_of_excess, (slope, factor * slope)), r, amplification=2.2)
     # The mass is 1 + r·(Σp − Σq) or so, and has to stay positive.
     domain = replace(SIMPLEX, slack=min(SIMPLEX.slack, 0.25 / r))
     # Past this order the mass, from the rows' own sums, would be too coarse.
-    forms: tuple[Form, ...] = (replace(form, link=close),) if r <= 1000 else ()
+    forms = tuple(replace(form, link=close) for form in sums if r <= 1000)
     rescue: Stage = _LogSumExp(r)
     overlap = None
     if r < 1:
         apart = Link(Pointwise(_log_of_affinity, (factor,)), r, amplification=3.5)
-        rescue = overlap = TermSum(Pointwise(_affinity_term, (r,)), apart)
-        left, right = (Side((Pointwise(_lifted_power, (order,)),)) for order in (r, 1 - r))
-        forms += (Form(DOT, (left, right), form.cost, link=apart),)
+        orders = Fraction(r), 1 - Fraction(r)
+        affinity = Pointwise(_affinity_term, (*power_parts(orders[0]), *power_parts(orders[1])))
+        rescue = overlap = TermSum(affinity, apart)
+        left, right = (Side((_power(order, _LIFT),)) for order in orders)
+        forms += (Form(DOT, (left, right), DOT_COST, _POWER_COST, link=apart),)
     stages = (TermSum(term, close), rescue)
-    return Divergence(name, domain, stages, forms, overlap, symmetric=r == 0.5)
+    return Divergence(name, domain, stages, forms, sums[0].entry_cost, overlap, symmetric=r == 0.5)
 
 
 def renyi(r: float) -> Divergence:
@@ -249,10 +291,11 @@ def _renyi(r: float) -> Divergence:
     name = f"renyi:{r!r}"
     if r == 1:
         return replace(kl, name=name)
-    return _renyi_record(name, r, *_alpha_parts(r, 1 - r), slope=r * (r - 1), factor=1 / (r - 1))
+    parts = _alpha_parts(Fraction(r))
+    return _renyi_record(name, r, *parts, slope=r * (r - 1), factor=1 / (r - 1))
 
 
 assert sqhellinger.term is not None
 bhattacharyya = _renyi_record(
-    "bhattacharyya", 0.5, sqhellinger.term, sqhellinger.forms[0], slope=-0.5, factor=-1.0
+    "bhattacharyya", 0.5, sqhellinger.term, sqhellinger.forms, slope=-0.5, factor=-1.0
 )

@@ -9,6 +9,7 @@ import numpy as np
 
 from infobench.divergences.bregman import sqeuclidean
 from infobench.divergences.domain import REALS
+from infobench.divergences.forms import DOT_COST, Factor
 from infobench.divergences.generators import QuadraticGenerator
 from infobench.divergences.inputs import (
     Rows,
@@ -60,12 +61,13 @@ def sqmahalanobis(A: Any) -> Divergence:
     given = np.array(as_dense(given))
     half = given.astype(np.float64) / 2
     matrix = half + half.T  # the same form
-    factor = _factor(matrix, float(np.finfo(given.dtype).eps))
+    factor = Factor(_factor(matrix, float(np.finfo(given.dtype).eps)))
     return Divergence(
         "sqmahalanobis",
         replace(REALS, labels=tuple(A.columns)) if is_labelled(A) else REALS,
-        (_FactoredNorm(PackedMatrix(factor)),),
+        (_FactoredNorm(factor.packed),),
         (replace(sqeuclidean.forms[0], factor=factor),),
+        term_cost=3.0 + DOT_COST * factor.matrix.shape[1],
         symmetric=True,
         generator=QuadraticGenerator(matrix),
         recipe=(sqmahalanobis, (A.copy() if is_labelled(A) else given,)),

@@ -51,8 +51,10 @@ class Divergence:
     domain: Domain
     # Stable evaluation; a pair goes to the next stage if one gives NaN.
     stages: tuple[Stage, ...]
-    # For dense matrices, fastest first.
+    # For dense matrices. Searches and k-means build on the first, if it is centred.
     forms: tuple[Form, ...] = ()
+    # Nanoseconds for one coordinate of a pair in the first stage.
+    term_cost: float = 4.0
     # For sparse matrices, if the first stage is ill-conditioned for rows that share little.
     overlap: TermSum | None = None
     symmetric: bool = False

@@ -45,7 +45,8 @@ def root_of(
     )
     plain = link(1.0)
     forms = tuple(replace(form, link=plain) for form in square.forms)
-    return Divergence(name, square.domain, (TermSum(term, plain), *rescued), forms, symmetric=True)
+    stages = (TermSum(term, plain), *rescued)
+    return Divergence(name, square.domain, stages, forms, square.term_cost, symmetric=True)
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import hashlib
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -34,18 +34,21 @@ def kernel(function: Callable[..., Any] | None = None, *, fastmath: tuple[str, .
     return decorate if function is None else decorate(function)
 
 
-def callback(function: Callable[..., Any], signature: Any, origin: Any, variant: str = "") -> Any:
+def callback(
+    function: Callable[..., Any], signature: Any, origins: Sequence[Any], variant: str = ""
+) -> Any:
     """Compile a C function, for kernels to call by its `.address`.
 
-    `origin` is the function whose code it carries. With `variant`, that names it in the disk
-    cache. Closures, which have no name of their own, and users' functions are not cached.
+    `origins` are the functions whose code it carries. The first, with `variant`, names it in the
+    disk cache. Closures, which have no name of their own, and users' functions are not cached.
     """
-    function.__qualname__ = f"{origin.__module__}.{origin.__qualname__}{variant}"
+    module = str(origins[0].__module__)
+    function.__qualname__ = f"{module}.{origins[0].__qualname__}{variant}"
     compiled: Any = CFunc(
         function, (signature.args, signature.return_type), {}, {"error_model": "numpy"}
     )
-    if "<" not in origin.__qualname__:
-        compiled._cache = _disk_cache(function, str(origin.__module__))
+    if not any("<" in origin.__qualname__ for origin in origins):
+        compiled._cache = _disk_cache(function, module)
     compiled.compile()
     return compiled
 

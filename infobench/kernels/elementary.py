@@ -5,6 +5,7 @@ All but `quick_log2` are float64 and good to a few units in the last place.
 
 import math
 from collections.abc import Callable
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +45,7 @@ class LogRatio(NamedTuple):
     """
 
     near: Lanes
+    exponent: Lanes
     skew: Lanes
     tail: Lanes
     value: Lanes
@@ -68,7 +70,7 @@ def split_log_ratio(p: Lanes, q: Lanes, gap: Lanes | None = None) -> LogRatio:
     skew = above / below
     square = skew * skew
     tail = skew * square * series(square, lambda k: 1 / (2 * k + 3), (0, 0.04), 8)
-    return LogRatio(near, skew, tail, fma(exponent, LN2, 2.0 * (skew + tail)))
+    return LogRatio(near, exponent, skew, tail, fma(exponent, LN2, 2.0 * (skew + tail)))
 
 
 def log_ratio(p: Lanes, q: Lanes, gap: Lanes | None = None) -> Lanes:
@@ -78,7 +80,7 @@ def log_ratio(p: Lanes, q: Lanes, gap: Lanes | None = None) -> Lanes:
 
 
 def log(x: Lanes) -> Lanes:
-    """ln x for finite x > 0."""
+    """ln x for finite x > 0. At 0 it gives some finite number."""
     return split_log_ratio(x, x.like(1.0)).value
 
 
@@ -116,7 +118,31 @@ def exp_remainder(x: Lanes) -> Lanes:
 
 def times_exp(factor: Lanes, x: Lanes) -> Lanes:
     """factor·eˣ, which overflows or underflows only if the product does."""
-    exponent, excess = _reduced(minimum(maximum(x, -1500.0), 1500.0))
+    return _scaled(factor, *_reduced(minimum(maximum(x, -1500.0), 1500.0)))
+
+
+def power_parts(order: Fraction) -> tuple[float, float]:
+    """An order as `power` takes it: 24 leading bits, and the rest."""
+    high = float(np.float32(order))
+    return high, float(order - Fraction(high))
+
+
+def power(x: Lanes, high: Lanes, low: Lanes) -> Lanes:
+    """xʳ for r = high + low, to 4·(1 + |r|) units in the last place. At x = 0 it gives 0.
+
+    exp(r·ln x) would lose as many units as its argument is large. Here r times the binary
+    exponent of x is split exactly into a whole number and a fraction.
+    """
+    parts = split_log_ratio(x, x.like(1.0))
+    whole = _rounded(high * parts.exponent)
+    fraction = fma(low, parts.exponent, high * parts.exponent - whole)
+    more, excess = _reduced(fma(fraction, LN2, 2.0 * (high + low) * (parts.skew + parts.tail)))
+    exponent = minimum(maximum(whole + more, -2200.0), 2200.0)
+    return where(x > 0.0, _scaled(x.like(1.0), exponent, excess), 0.0)
+
+
+def _scaled(factor: Lanes, exponent: Lanes, excess: Lanes) -> Lanes:
+    """factor·(1 + excess)·2^exponent, in steps that stay in range."""
     third = _rounded(exponent * (1 / 3))
     step = _power_of_two(third)
     return factor * ((1.0 + excess) * _power_of_two(exponent - 2.0 * third)) * step * step

@@ -67,6 +67,13 @@ class Lanes:
         address = vector_address(builder, pointer, offset, count)
         return cls(builder, builder.load(address, align=1))
 
+    @classmethod
+    def of(cls, builder: ir.IRBuilder, scalars: list[ir.Value]) -> "Lanes":
+        vector = ir.VectorType(scalars[0].type, len(scalars))(ir.Undefined)
+        for place, scalar in enumerate(scalars):
+            vector = builder.insert_element(vector, scalar, _INDEX(place))
+        return cls(builder, vector)
+
     def store(self, pointer: ir.Value, offset: Any) -> None:
         address = vector_address(self.builder, pointer, offset, self.count)
         self.builder.store(self.value, address, align=1)
@@ -129,14 +136,30 @@ class Lanes:
     def widened(self) -> "Lanes":
         return self._cast("fpext", ir.DoubleType())
 
+    def to(self, dtype: np.dtype) -> "Lanes":
+        """float64 values, rounded to this dtype."""
+        return self._cast("fptrunc", FLOAT_TYPES[dtype])
+
+    def as_bits(self, width: int) -> "Lanes":
+        """Truth values as integers with all bits set, or none."""
+        return self._cast("sext", ir.IntType(width))
+
+    def mask(self) -> ir.Value:
+        """Truth values as the bits of one integer."""
+        return self.builder.bitcast(self.value, ir.IntType(self.count))
+
+    def any(self) -> ir.Value:
+        mask = self.mask()
+        return self.builder.icmp_unsigned("!=", mask, mask.type(0))
+
     def total(self) -> ir.Value:
         """The sum of the lanes, by halves."""
         if self.count == 1:
             return self.builder.extract_element(self.value, _INDEX(0))
         half = self.count // 2
-        return (self._part(0, half) + self._part(half, half)).total()
+        return (self.part(0, half) + self.part(half, half)).total()
 
-    def _part(self, start: int, count: int) -> "Lanes":
+    def part(self, start: int, count: int) -> "Lanes":
         chosen = _indices(list(range(start, start + count)))
         return Lanes(self.builder, self.builder.shuffle_vector(self.value, self.value, chosen))
 
@@ -178,8 +201,7 @@ def where(condition: Lanes, if_true: Any, if_false: Any) -> Lanes:
 def rarely(condition: Lanes, if_true: Callable[[], Lanes], if_false: Lanes) -> Lanes:
     """As `where`, but `if_true()` is computed only when some lane needs it."""
     builder, result = condition.builder, Variable(if_false)
-    mask = builder.bitcast(condition.value, ir.IntType(condition.count))
-    with builder.if_then(builder.icmp_unsigned("!=", mask, mask.type(0)), likely=False):
+    with builder.if_then(condition.any(), likely=False):
         result.set(where(condition, if_true(), if_false))
     return result.get()
 

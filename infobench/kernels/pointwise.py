@@ -17,6 +17,7 @@ from numba.extending import intrinsic
 
 from infobench.kernels.compile import callback, kernel, readonly
 from infobench.kernels.lanes import Lanes, Variable, register_bytes
+from infobench.kernels.routines import call_address
 
 # A loop writes whole vectors, so its output needs this many spare places at the end.
 PADDING = 32
@@ -101,11 +102,6 @@ def evaluate(typing: Any, handle: Any, a: Any, b: Any, out: Any, count: Any) -> 
     return types.float64(types.intp, a, b, out, types.intp), emit
 
 
-def call_address(builder: ir.IRBuilder, address: ir.Value, result: ir.Type, operands: Any) -> Any:
-    function = ir.FunctionType(result, [operand.type for operand in operands])
-    return builder.call(builder.inttoptr(address, function.as_pointer()), operands)
-
-
 @kernel
 def _apply(handle: int, a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
     for start in range(0, a.size, max(b.size, 1)):
@@ -121,7 +117,7 @@ def _compiled(formula: Any, parameter_count: int) -> Any:
     def loop(a: Any, b: Any, out: Any, count: int, parameters: Any) -> float:
         return vector_loop(a, b, out, count, parameters)
 
-    return callback(loop, _LOOP, formula)
+    return callback(loop, _LOOP, [formula])
 
 
 def _emit(builder: ir.IRBuilder, formula: Any, parameter_count: int, *arguments: Any) -> ir.Value:
@@ -146,7 +142,7 @@ def _emit(builder: ir.IRBuilder, formula: Any, parameter_count: int, *arguments:
                     operand.set(Lanes.load(builder, source, start, width))
             with partial:
                 present = positions < Lanes.splat(builder, left, width)
-                keep.set(Lanes(builder, builder.sext(present.value, positions.value.type)))
+                keep.set(present.as_bits(64))
                 for operand, source in zip(operands, (a, b), strict=True):
                     operand.set(
                         _load_present(builder.gep(source, [start]), present, zero.like(0.5))

@@ -17,7 +17,8 @@ from llvmlite import ir
 from infobench.kernels import elementary, lanes
 from infobench.kernels.compile import callback
 from infobench.kernels.lanes import Lanes, where
-from infobench.kernels.pointwise import Pointwise, call_address
+from infobench.kernels.pointwise import Pointwise
+from infobench.kernels.routines import call_address
 
 _MOST_PATHS = 16
 
@@ -44,7 +45,7 @@ class UserFunction:
                 return math.nan
 
         try:
-            self._compiled = callback(guarded, numba.float64(numba.float64), guarded)
+            self._compiled = callback(guarded, numba.float64(numba.float64), [guarded])
         except (numba.core.errors.NumbaError, TypeError) as error:
             raise ValueError(
                 f"Numba cannot compile {role} as a function from one float to one float. Keep to "

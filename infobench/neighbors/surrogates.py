@@ -61,7 +61,9 @@ class _Root(_Surrogate):
 
 class _Quadratic(_Surrogate):
     def __init__(self, build: Builder, divergence: Divergence, rows: np.ndarray) -> None:
-        self._factor, self._origin = divergence.forms[0].factor, np.median(rows[:255], axis=0)
+        factor = divergence.forms[0].factor
+        assert factor is not None
+        self._factor, self._origin = factor.matrix, np.median(rows[:255], axis=0)
         images, errors = self._images(rows)
         self._overflows = not np.isfinite(errors).all()
         super().__init__(build(sqeuclidean, images), divergence, rows)
@@ -69,7 +71,6 @@ class _Quadratic(_Surrogate):
     @np.errstate(all="ignore")
     def _images(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Points whose squared distance is the form, and how far rounding may move them."""
-        assert self._factor is not None
         centred = rows - self._origin
         size = np.linalg.norm(centred * np.linalg.norm(self._factor, axis=1), axis=1)
         images = np.nan_to_num(matmul(centred, self._factor))

@@ -1,229 +1,133 @@
-"""Tiles of a divergence matrix between dense rows: fast forms first, then repair."""
+"""Tiles of a divergence matrix between dense rows: a fast form, then clusters, then the rest."""
 
-import math
 import threading
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from infobench.divergences.forms import Form
 from infobench.divergences.inputs import Rows, as_dense
 from infobench.divergences.record import Divergence
-from infobench.kernels.compile import kernel
-from infobench.kernels.products import BLOCK, multiply_into
-from infobench.kernels.threads import run_tasks, spans
-from infobench.tiles.operands import Operand, Plan, pole_masks
-from infobench.tiles.tile import Source, Tile, Window, link_handle, margin, mark_unknown, settle
+from infobench.kernels.compile import readonly
+from infobench.tiles.pending import Pending, Window
+from infobench.tiles.plans import TILE_COST, Attempt, plan_for
+from infobench.tiles.poles import mark_infinite
+from infobench.tiles.sweep import Block, mean_of
+from infobench.tiles.tile import NO_SKEW, Source, Tile, margin
 
-# Rough costs in nanoseconds, for choosing between a form and the stable term.
-_TERM_COST, _PAIR_COST = 3.0, 15.0
-_OPERAND_COST, _ENTRY_COST, _TILE_COST, _RECENTRING_COST = 6.0, 1.5, 6e4, 4e5
-# A tile stays in the second-level cache, and takes a fraction of a second.
-_TILE_SIDE, _TILE_NANOSECONDS = 3 * BLOCK, 2e8
-_ENTRIES_WORTH_A_THREAD = 1 << 17
+# The sides of the sample of pairs on which forms are tried, if that is little beside the job.
+_SAMPLE, _WORTH_A_SAMPLE = (12, 16), 3e5
 
 
 class DenseTiles(Source):
-    """Keeps the operands that tiles share until `forget` is called."""
-
     def __init__(self, divergence: Divergence, X: Rows, Y: Rows) -> None:
         super().__init__(divergence, X, Y)
-        self._made: dict[tuple[Any, ...], Any] = {}
-        self._locks: dict[tuple[Any, ...], threading.Lock] = {}
-        single = X.dtype == np.float32
-        self._attempts = [
-            (form, np.dtype(dtype))
-            for form in divergence.forms
-            for dtype in ([np.float32] if single and form.has_float32 else []) + [np.float64]
-        ]
-        self.bytes_per_row = sum(
-            len(form.sides[0].features) * X.shape[1] * dtype.itemsize + 24
-            for form, dtype in self._attempts
+        (n, self._width), m = X.shape, Y.shape[0]
+        self._plan = plan = plan_for(divergence, X.dtype, n, m, self._width, X is Y)
+        self.tile_shape, self._attempts = plan.tile_shape, plan.attempts
+        if len(plan.attempts) > 1:
+            job, trial = (plan.attempts[0].cost(*sides, self._width) for sides in ((n, m), _SAMPLE))
+            if job > max(_WORTH_A_SAMPLE, 10 * trial):
+                self._attempts = self._best_first()
+
+    def _best_first(self) -> list[Attempt]:
+        """Start with the form that leaves least to do, to judge by a sample."""
+        X, Y = (
+            as_dense(rows[rows.shape[0] // (2 * side) :: -(-rows.shape[0] // side)].copy())
+            for rows, side in zip(self._rows, _SAMPLE, strict=True)
         )
-        width = X.shape[1]
-        term_cost = _TERM_COST + (0.05 * width if divergence.term is None else 0)
-        self._pair_cost = _PAIR_COST + term_cost * width
-        self.tile_shape = _tile_shape(divergence, X.shape[0], *Y.shape)
+        costs: dict[Attempt, float] = {}
+        for attempt in self._attempts:
+            cost = attempt.cost(*self.tile_shape, self._width)
+            if cost >= min(costs.values(), default=np.inf):
+                break
+            values = self._values(attempt, X, Y)
+            failed = np.count_nonzero(values != values) / values.size
+            costs[attempt] = cost * (1 + 4 * max(failed - 0.05, 0))
+            if failed <= 0.05:
+                break
+        best = min(costs, key=costs.__getitem__)
+        return [best, *(attempt for attempt in self._attempts if attempt is not best)]
+
+    def _estimate(self, tile: Tile, window: Window) -> Pending | None:
+        (height, length), attempts = tile.shape, self._attempts
+        if not (attempts and self._pays(attempts[0], height, length, height * length, 0.0)):
+            return Pending(window, everything=True)
+        blocks = self._block(0, tile.rows), self._block(1, tile.columns)
+        if not self._sweep(attempts[0], *blocks, window):
+            return None
+        pending = Pending(window)
+        self._fill_clusters(tile, pending)
+        for attempt in attempts[1:]:
+            if self._pays(attempt, height, length, pending.count):
+                found = np.empty(tile.shape)
+                self._sweep(attempt, *blocks, Window(found, 0, 0, *tile.shape, tile.skew))
+                pending.fill(found, np.arange(height), np.arange(length))
+        return pending
+
+    def _fill_clusters(self, tile: Tile, pending: Pending) -> None:
+        """Take each tight cluster alone, so that a centred form expands around its own mean."""
+        attempt = self._plan.for_clusters
+        for i, j, lacking in pending.clusters(3 * TILE_COST / self._plan.pair_cost):
+            X = as_dense(self._rows[0][tile.rows.start + i])
+            Y = as_dense(self._rows[1][tile.columns.start + j])
+            if mean_of(X, Y)[1]:
+                pending.fill(np.zeros((len(i), len(j))), i, j)
+            elif attempt is not None and self._pays(attempt, len(i), len(j), lacking):
+                pending.fill(self._values(attempt, X, Y), i, j)
+
+    def _pays(
+        self, attempt: Attempt, n: int, m: int, lacking: int, start: float = TILE_COST
+    ) -> bool:
+        return start + attempt.cost(n, m, self._width) < lacking * self._plan.pair_cost + TILE_COST
+
+    def _values(self, attempt: Attempt, X: np.ndarray, Y: np.ndarray) -> np.ndarray:
+        found = np.empty((len(X), len(Y)))
+        self._sweep(attempt, *self._blocks(X, Y), Window(found, 0, 0, *found.shape, NO_SKEW))
+        return found
+
+    def _sweep(self, attempt: Attempt, left: Block, right: Block, window: Window) -> bool:
+        unknown, has_pole = attempt.sweep(left, right, window)
+        if has_pole:
+            mark_infinite(self._divergence, left.rows, right.rows, window)
+        return unknown
+
+    def _block(self, position: int, span: slice) -> Block:
+        """One side of a tile, as the forms take it."""
+        return Block(self._rows[position][span])
+
+    def _blocks(self, X: np.ndarray, Y: np.ndarray) -> tuple[Block, Block]:
+        """The same, for any rows."""
+        return Block(X), Block(Y)
+
+
+class FactoredTiles(DenseTiles):
+    """For a quadratic form, on dense or sparse rows. Tiles share their rows' images."""
+
+    def __init__(self, divergence: Divergence, X: Rows, Y: Rows) -> None:
+        factor = divergence.forms[0].factor
+        assert factor is not None
+        self._factor, self._margin = factor, margin(X.dtype, None)
+        samples = (as_dense(rows[:: rows.shape[0] // 16 + 1].copy()) for rows in (X, Y))
+        self._origin = mean_of(*samples)[0]
+        self._kept: dict[tuple[int, int, int], tuple[threading.Lock, list[Block]]] = {}
+        self.bytes_per_row = 8 * factor.matrix.shape[1]
+        super().__init__(divergence, X, Y)
 
     def forget(self, position: int) -> None:
-        for key in [key for key in self._made if key[0] == position]:
-            del self._made[key], self._locks[key]
+        self._kept = {key: kept for key, kept in self._kept.items() if key[0] != position}
 
-    def _estimate(self, tile: Tile, window: Window) -> bool:
-        missing, tried = self._by_forms(tile, window)
-        if tried and self._is_worth_recentring(missing):
-            self._recentre(tile, window)
-        return missing > 0
+    def _block(self, position: int, span: slice) -> Block:
+        lock, kept = self._kept.setdefault(
+            (position, span.start, span.stop), (threading.Lock(), [])
+        )
+        with lock:
+            if not kept:
+                kept.append(self._images(as_dense(self._rows[position][span]), self._origin))
+        return kept[0]
 
-    def _by_forms(self, tile: Tile, window: Window) -> tuple[int, bool]:
-        """How many entries the forms leave as NaN, and whether any form was worth trying."""
-        area = missing = window.height * window.width
-        tried = False
-        for attempt, (form, dtype) in enumerate(self._attempts):
-            if missing and self._pays(form, dtype, area, missing):
-                missing, tried = self._by_form(attempt, tile, window, keep_known=tried), True
-        if not tried:
-            mark_unknown(*window)
-        return missing, tried
+    def _blocks(self, X: np.ndarray, Y: np.ndarray) -> tuple[Block, Block]:
+        origin = mean_of(X, Y)[0]
+        return self._images(X, origin), self._images(Y, origin)
 
-    def _is_worth_recentring(self, missing: int) -> bool:
-        return missing * self._pair_cost > _RECENTRING_COST
-
-    def _recentre(self, tile: Tile, window: Window) -> None:
-        """Try each tight cluster among the NaNs again, expanded around its own mean."""
-        values = window.view
-        pending = np.triu(np.isnan(values), tile.skew) if tile.is_cut else np.isnan(values)
-        counts = pending.sum(axis=1, dtype=np.int32)
-        while True:
-            j = np.flatnonzero(pending[counts.argmax()])
-            i = np.flatnonzero(pending[:, j[-1:]].any(axis=1))
-            if not self._is_worth_recentring(min(len(i) * len(j), int(counts[i].sum()))):
-                return
-            counts[i] = 0
-            X, Y = self._rows[0][tile.rows.start + i], self._rows[1][tile.columns.start + j]
-            part = Tile(slice(0, len(i)), slice(0, len(j)))
-            found = np.empty(part.shape, values.dtype)
-            source = DenseTiles(self._divergence, as_dense(X), as_dense(Y))
-            left, _ = source._by_forms(part, Window(found, 0, 0, *part.shape, part.skew))
-            _fill_in(found, i, j, *window)
-            pending[i] = False
-            if 2 * left > found.size:  # closeness was not the trouble
-                return
-
-    def _pays(self, form: Form, dtype: np.dtype, area: int, missing: int) -> bool:
-        (n, width), m = self._rows[0].shape, self._rows[1].shape[0]
-        per_coordinate = form.cost * dtype.itemsize / 8 + _OPERAND_COST * (1 / n + 1 / m)
-        by_form = area * (_ENTRY_COST + per_coordinate * width) + _TILE_COST
-        return by_form < missing * self._pair_cost
-
-    def _by_form(self, attempt: int, tile: Tile, window: Window, keep_known: bool) -> int:
-        plan = self._once(("plan", attempt), lambda: self._plan(*self._attempts[attempt]))
-        sides = [(1, tile.columns), (0, tile.rows)]
-        if sum(tile.shape) * self._rows[0].shape[1] > _ENTRIES_WORTH_A_THREAD:
-            # With a single tile, the other threads have nothing else to do.
-            right, left = run_tasks(lambda side: self._operand(plan, *side), sides)
-        else:
-            right, left = (self._operand(plan, *side) for side in sides)
-        form = plan.form
-        product = (form.product.address(plan.dtype), left.packed, right.packed, plan.parameter)
-        ending = (form.scale, left.terms, right.terms, link_handle(form.link), keep_known)
-        missing = _sweep(*product, *ending, *window)
-        if left.has_pole or right.has_pole:
-            masks = self._pole_masks(0, tile.rows), self._pole_masks(1, tile.columns)
-            missing -= _mark_infinite(*masks, *window)
-        return missing
-
-    def _plan(self, form: Form, dtype: np.dtype) -> Plan:
-        mean = self._once(("mean",), self._mean)
-        return Plan(form, dtype, mean, margin(self._rows[0].dtype, form.link))
-
-    def _mean(self) -> np.ndarray:
-        """Halfway between the two sets' means. If it overflows, every pair goes to repair."""
-        X, Y = self._rows
-        total = np.zeros(X.shape[1])
-        for rows in (X,) if X is Y else (X, Y):
-            share = (1 if X is Y else 0.5) / rows.shape[0]
-            for span in spans(rows.shape[0], (1 << 22) // X.shape[1]):
-                _add_rows(as_dense(rows[span]), share, total)
-        return total
-
-    def _operand(self, plan: Plan, position: int, span: slice) -> Operand:
-        def make() -> Operand:
-            rows = as_dense(self._rows[position][span])
-            argument = position ^ self._divergence.swapped
-            return plan.operand(rows, position, argument, self._divergence.poles[position])
-
-        return self._once((position, plan, span.start, span.stop), make)
-
-    def _pole_masks(self, position: int, span: slice) -> np.ndarray:
-        def make() -> np.ndarray:
-            return pole_masks(self._divergence, self._rows[position][span], position)
-
-        return self._once((position, "poles", span.start, span.stop), make)
-
-    def _once(self, key: tuple[Any, ...], make: Callable[[], Any]) -> Any:
-        with self._locks.setdefault(key, threading.Lock()):
-            if key not in self._made:
-                self._made[key] = make()
-            return self._made[key]
-
-
-def _tile_shape(divergence: Divergence, n: int, m: int, width: int) -> tuple[int, int]:
-    cost = width * (divergence.forms[0].cost if divergence.forms and min(n, m) > 2 else _TERM_COST)
-    # Cheap entries need larger tiles, to outweigh Python's work on each.
-    side = _TILE_SIDE * (2 if cost < 3 else 1)
-    side = max(min(side, math.isqrt(int(_TILE_NANOSECONDS / cost))), 1)
-    unit = BLOCK // 2 if side >= BLOCK else BLOCK // 4 if side >= BLOCK // 4 else 1
-    # Equal parts, so that no thread is left with the only large tile.
-    longer = max(n, m, 1)
-    parts = -(-longer // (side // unit * unit))
-    side = -(-longer // (parts * unit)) * unit
-    # A thin matrix takes long tiles, while their operands stay small.
-    stretch = max(min(side // max(min(n, m), 1), (1 << 19) // (side * width)), 1)
-    return (side, side * stretch) if n < m else (side * stretch, side)
-
-
-@kernel
-def _add_rows(rows: np.ndarray, share: float, total: np.ndarray) -> None:
-    for i in range(len(rows)):
-        for k in range(len(total)):
-            total[k] += share * rows[i, k]
-
-
-@kernel
-def _sweep(
-    address: int,
-    left: np.ndarray,
-    right: np.ndarray,
-    parameter: float,
-    scale: float,
-    left_terms: np.ndarray,
-    right_terms: np.ndarray,
-    link: int,
-    keep_known: bool,
-    array: np.ndarray,
-    top: int,
-    first: int,
-    height: int,
-    width: int,
-    skew: int,
-) -> int:
-    """Multiply and settle a few rows at a time, while their totals are still in cache."""
-    rows, columns = left.shape[2], len(right) * right.shape[2]
-    # A right operand that fits the second-level cache is cheap to read again for each strip.
-    strips = 1 if right.nbytes <= 1 << 17 else BLOCK // rows
-    totals = np.empty((strips * rows, columns))
-    missing = 0
-    for strip in range(0, len(left), strips):
-        row = strip * rows
-        multiply_into(address, left[strip : strip + strips], right, totals, parameter, skew + row)
-        sides = (scale, left_terms, right_terms, link, keep_known)
-        missing += settle(totals, row, *sides, array, top, first, height, width, skew)
-    return missing
-
-
-@kernel
-def _fill_in(found: np.ndarray, rows: np.ndarray, columns: np.ndarray, *window: Any) -> None:
-    """Replace the window's NaNs in the given rows and columns."""
-    array, top, first, _, _, skew = window
-    for a, i in enumerate(rows):
-        for b, j in enumerate(columns):
-            if j >= i + skew and math.isnan(array[top + i, first + j]):
-                array[top + i, first + j] = found[a, b]
-
-
-@kernel
-def _mark_infinite(left: np.ndarray, right: np.ndarray, *window: Any) -> int:
-    """Set the pairs whose bit sets meet to infinity; returns how many of them were NaN."""
-    array, top, first, height, width, skew = window
-    resolved = 0
-    for i in range(height):
-        out = array[top + i, first:]
-        for j in range(np.uintp(max(i + skew, 0)), np.uintp(width)):
-            for word in range(left.shape[1]):
-                if left[i, word] & right[j, word]:
-                    resolved += math.isnan(out[j])
-                    out[j] = math.inf
-                    break
-    return resolved
+    def _images(self, rows: np.ndarray, origin: np.ndarray) -> Block:
+        images, thresholds = self._factor.images(rows, origin, self._margin)
+        return Block(readonly(images), thresholds)

@@ -2,7 +2,6 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +9,15 @@ import numpy as np
 from infobench.divergences.catalogue import NAMED
 from infobench.divergences.forms import Form
 from infobench.divergences.record import Divergence
-from infobench.kernels.compile import readonly
-from infobench.kernels.products import DOT
+from infobench.kernels.compile import kernel, readonly
+from infobench.kernels.products import DEPTH
+from infobench.kernels.routines import call_routine
 from infobench.tiles.features import Spectrum, best_features
-from infobench.tiles.operands import Plan
+from infobench.tiles.operands import Packer
 
 # Errors that grow like √value are split into this share of the value, and a constant.
 _SHARE = 2.0**-20
-_ROW_MAJOR = replace(DOT, rows=1)
+_FLOAT64 = np.dtype(np.float64)
 
 
 class Lifted(NamedTuple):
@@ -90,18 +90,50 @@ class _ByForm(Lifting):
     def __init__(self, divergence: Divergence, form: Form, mean: np.ndarray) -> None:
         self.divergence, self.mean, self.scale = divergence, mean, form.scale
         self.bracket = (1 - 2 * _SHARE, 1 + 2 * _SHARE)
-        self._plan = Plan(replace(form, product=_ROW_MAJOR), np.dtype("f8"), mean, 1 / _SHARE)
-        width = len(mean) if form.factor is None else form.factor.shape[1]
+        self._factor, self._reference = form.factor, mean
+        if form.factor is not None:
+            self._reference = np.zeros(form.factor.matrix.shape[1])
+        width = len(self._reference)
         self.depth = width * len(form.sides[0].features)
+        packers = (
+            Packer(form, side ^ divergence.swapped, poles, 1, _FLOAT64, _FLOAT64, 1 / _SHARE)
+            for side, poles in enumerate(divergence.poles)
+        )
+        self._packings = [(p.address, p.group, p.features, p.constants(width)) for p in packers]
 
     def lift(self, rows: np.ndarray, position: int) -> Lifted:
-        divergence = self.divergence
-        argument, poles = position ^ divergence.swapped, divergence.poles[position]
-        operand = self._plan.operand(readonly(rows), 0, argument, poles)
-        offsets, thresholds, masses = operand.terms
-        if divergence.link is None or divergence.link.weight is None:
+        link, more = self.divergence.link, None
+        if self._factor is not None:
+            rows, more = self._factor.images(rows, self.mean, 1 / _SHARE)
+        rows = readonly(np.ascontiguousarray(rows, _FLOAT64))
+        features, (offsets, thresholds, masses) = _lift(
+            rows, self._reference, *self._packings[position]
+        )
+        if link is None or link.weight is None:
             masses = np.full(len(rows), 0.5)
-        return Lifted(operand.packed[:, :, 0], offsets, thresholds * _SHARE, masses)
+        return Lifted(
+            features, offsets, (thresholds if more is None else thresholds + more) * _SHARE, masses
+        )
+
+
+@kernel
+def _lift(
+    rows: np.ndarray, reference: np.ndarray, pack: int, group: int, each: int, constants: np.ndarray
+) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+    count, width = rows.shape
+    tall = -(-count // group) * group
+    features, terms = np.empty((tall, width * each)), np.zeros((3, tall))
+    for start in range(0, width, DEPTH):
+        source = (np.intp(rows.ctypes.data) + 8 * start, 8 * width, count)
+        stretch = (np.intp(reference.ctypes.data) + 8 * start, min(DEPTH, width - start))
+        packed = (np.intp(features.ctypes.data) + 8 * start * each, 8 * width * each)
+        rest = (np.intp(terms.ctypes.data), 8 * tall, np.intp(constants.ctypes.data))
+        call_routine(pack, (*source, *stretch, *packed, *rest))
+    for row in range(count):
+        terms[1, row] += constants[0]
+        if not terms[1, row] < math.inf:
+            terms[0, row] = math.nan
+    return features[:count], (terms[0, :count], terms[1, :count], terms[2, :count])
 
 
 class _ByWaves(Lifting):

@@ -1,164 +1,198 @@
-"""A block of rows, made ready for a fast form: packed features, offsets and thresholds."""
+"""Rows, made ready for a fast form in one pass: packed features, offsets and thresholds."""
 
+import functools
+import itertools
 import math
-from typing import NamedTuple
+import operator
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
 
-from infobench.divergences.forms import Form, feature_limit
-from infobench.divergences.record import Divergence
-from infobench.kernels.compile import kernel, readonly
-from infobench.kernels.pointwise import BATCH, PADDING, evaluate
-from infobench.kernels.products import PackedMatrix
+from infobench.divergences.forms import Form, Side
+from infobench.kernels.lanes import FLOAT_TYPES, Lanes, Variable, fma, register_bytes, where
+from infobench.kernels.pointwise import Pointwise
+from infobench.kernels.products import DEPTH
+from infobench.kernels.routines import routine
+
+_FLOAT64 = np.dtype(np.float64)
+# Offsets are added in runs of this many, which bounds the rounding error of their sum.
+_RUN = 16
 
 
-class Operand(NamedTuple):
-    packed: np.ndarray
-    # Offsets, thresholds and masses, as `settle` takes them.
-    terms: np.ndarray
-    has_pole: bool
+class Arguments(NamedTuple):
+    """Of a packing routine, in order. Arrays are addresses, and pitches are in bytes.
+
+    It packs one stretch of coordinates, for whole groups of rows: the last row stands in for
+    missing ones. It returns whether any entry is at a pole.
+    """
+
+    rows: Any
+    row_pitch: Any
+    count: Any
+    reference: Any
+    length: Any
+    # packed[strip, k·features + feature, lane]
+    packed: Any
+    strip_pitch: Any
+    # Offsets, thresholds and masses, which are added to.
+    terms: Any
+    terms_pitch: Any
+    constants: Any
 
 
-class Plan:
-    """A form, bound to a precision, to the rows' mean and to the margin that values need."""
+class _Shape(NamedTuple):
+    """All that a routine's code depends on. Formulas come with their parameters zeroed."""
 
-    def __init__(self, form: Form, dtype: np.dtype, mean: np.ndarray, margin: float) -> None:
-        self.form, self.dtype, self._mean = form, dtype, mean
-        centre = mean if form.factor is None else np.zeros(form.factor.shape[1])
-        reference, self.parameter = form.reference(centre)
-        # Narrow rows are evaluated several at a time.
-        self._reference = np.tile(reference, max(BATCH // len(reference), 1))
-        self._depth = depth = len(reference) * len(form.sides[0].features)
+    features: tuple[Pointwise, ...]
+    offset: Pointwise | None
+    opposite: Pointwise | None
+    poles: tuple[float, ...]
+    is_centred: bool
+    has_mass: bool
+    lanes: int
+    group: int
+    pads: bool
+    source: np.dtype
+    dtype: np.dtype
+
+
+class Packer:
+    """Packs rows of the `source` dtype as a form's `argument`, in strips of `lanes` rows."""
+
+    def __init__(
+        self,
+        form: Form,
+        argument: int,
+        poles: tuple[float, ...],
+        lanes: int,
+        source: np.dtype,
+        dtype: np.dtype,
+        margin: float,
+    ) -> None:
+        self._form, self._dtype, self._margin = form, dtype, margin
+        side: Side = form.sides[argument]
+        # Without offsets, zero features at a pole need nothing to make up for them.
+        opposite = form.sides[1 - argument].offset if poles else None
+        poles = poles if opposite else ()
+        weight = form.link.weight if form.link else None
+        formulas = [*side.features, side.offset, opposite]
+        self._parameters = [x for formula in formulas if formula for x in formula.parameters]
+        self._weight = 0.0 if weight is None else 1 - weight if argument else weight
+        # Whole registers, and two at least, which hide each other's latency.
+        register = register_bytes() // 8
+        self.group = max(math.lcm(lanes, register), 2 * register)
+        self.features = len(side.features)
+        *features, offset, opposite = map(_blank, formulas)
+        flags = form.is_centred, weight is not None
+        layout = lanes, self.group, self.features % form.product.group > 0, source, dtype
+        self._routine = _compiled(_Shape(tuple(features), offset, opposite, poles, *flags, *layout))
+        self.address: int = self._routine.address
+
+    def constants(self, width: int) -> np.ndarray:
+        """For rows of this width. The first is the threshold that each row starts with."""
+        form, dtype, depth = self._form, self._dtype, width * self.features
         # Besides the sum's own roundings, each feature and each step has one.
         rounding = form.product.summation_error(depth, dtype) + 3 * float(np.finfo(dtype).epsneg)
-        self._per_offset = (rounding + form.offset_error + depth / BATCH * 2.0**-53) * margin
-        self._floor = form.absolute_error(dtype, depth, rounding) / 2 * margin
-        self._limit = feature_limit(dtype)
-        if form.factor is not None:
-            self._factor = PackedMatrix(form.factor)
-            # Coordinate k enters a row's image with the weight sₖ = ‖factor[k]‖. The image errs
-            # by about d units in the last place of ‖row·s‖, and an error e in it changes a
-            # value v by 2e√v.
-            squared_weights = np.einsum("ij,ij->i", form.factor, form.factor)
-            self._per_square = 8 * (margin * len(mean) * 2.0**-53) ** 2 * squared_weights
-
-    def operand(
-        self, rows: np.ndarray, position: int, argument: int, poles: tuple[float, ...]
-    ) -> Operand:
-        """`rows` as the product's left or right `position` and as the form's `argument`."""
-        form, terms = self.form, np.zeros((3, len(rows)))
-        terms[1] = self._floor
-        if form.factor is not None:
-            with np.errstate(all="ignore"):
-                centred = rows - self._mean
-                terms[1] += np.einsum("ij,ij,j->i", centred, centred, self._per_square)
-            rows = self._factor.after(centred)
-        side, other = form.sides[argument], form.sides[1 - argument]
-        weight = form.link.weight if form.link and form.link.weight is not None else 0.0
-        packed = form.product.empty(len(rows), self._depth, self.dtype, position)
-        has_pole = _fill(
-            readonly(rows),
-            self._reference,
-            np.array([feature.handle for feature in side.features]),
-            side.offset.handle if side.offset and not form.is_square else 0,
-            other.offset.handle if other.offset and form.is_centred else 0,
-            form.is_square,
-            (*poles, math.nan, math.nan)[:2],
-            (self._limit, self._per_offset, 1 - weight if argument else weight),
-            packed,
-            terms,
-        )
-        return Operand(packed, terms, has_pole)
+        adding = min(width, _RUN) + min(width, DEPTH) // _RUN + depth // DEPTH + 3
+        per_offset = rounding + form.offset_error + adding * 2.0**-53
+        # A feature that underflows errs by the least float, times the feature that it meets.
+        per_feature = float(np.finfo(dtype).smallest_subnormal) / per_offset * 4 * abs(form.scale)
+        floor = form.absolute_error(dtype, depth, rounding) / 2
+        scaled = floor * self._margin, per_offset * self._margin
+        return np.array([*scaled, max(per_feature, 2.0**-1022), self._weight, *self._parameters])
 
 
-def pole_masks(divergence: Divergence, rows: np.ndarray, position: int) -> np.ndarray:
-    """Bit sets of left (0) or right (1) rows, such that a pair is infinite if its sets meet."""
-    parts = [
-        np.packbits(rows == pole if side == position else rows != pole, axis=1)
-        for side, poles in enumerate(divergence.poles)
-        for pole in poles
-    ]
-    spare = np.zeros((len(rows), -sum(part.shape[1] for part in parts) % 8), np.uint8)
-    return np.hstack([*parts, spare]).view(np.uint64)
+def _blank(formula: Pointwise | None) -> Any:
+    return formula and Pointwise(formula.formula, (0.0,) * len(formula.parameters), formula.swapped)
 
 
-@kernel(fastmath=("reassoc",))
-def _fill(
-    rows: np.ndarray,
-    reference: np.ndarray,
-    features: np.ndarray,
-    offset: int,
-    opposite: int,
-    is_square: bool,
-    poles: tuple[float, float],
-    constants: tuple[float, float, float],
-    packed: np.ndarray,
-    terms: np.ndarray,
-) -> bool:
-    """Pack the features, and add up each row's offset, threshold and mass in `terms`.
+@functools.cache
+def _compiled(shape: _Shape) -> Any:
+    def emit(builder: ir.IRBuilder, *values: ir.Value) -> ir.Value:
+        return _emit(builder, shape, Arguments(*values))
 
-    `opposite` is the other side's offset if the form is centred. A row with a feature past
-    the limit gets a NaN offset. Returns whether any entry is at a pole.
-    """
-    limit, per_offset, weight = constants
-    (count, width), (panels, depth, lanes) = rows.shape, packed.shape
-    entries, slots = rows.ravel(), packed.ravel()
-    x, spare = np.empty(BATCH), np.empty(BATCH + PADDING)
-    out, offsets = np.empty(BATCH + PADDING), np.zeros(BATCH + PADDING)
-    centred, any_pole, together = opposite != 0, False, len(reference) // width
-    if panels * lanes > count or depth > width * len(features):
-        # Spare coordinates are equal on both sides, so they add nothing.
-        for panel in range(panels):
-            first = 0 if panel == panels - 1 else width * len(features)
-            for k in range((panel * depth + first) * lanes, (panel + 1) * depth * lanes):
-                slots[k] = 1.0
-    # The rows of a panel take turns on each stretch of it, while that stretch is in cache.
-    group, stretches = lanes * together, -(-width // BATCH)
-    for turn in range(-(-count // group) * stretches):
-        first_row, start = turn // stretches * group, turn % stretches * BATCH
-        for top in range(first_row, min(first_row + group, count), together):
-            height = min(together, count - top)
-            length, c = min(BATCH, width - start), reference[start:]
-            size, at_pole = length * height, False
-            for k in range(size):
-                x[k] = entries[np.uintp(top * width + start + k)]
-                at_pole |= (x[k] == poles[0]) | (x[k] == poles[1])
-            for row in range(height if weight else 0):
-                terms[2, top + row] += weight * _sums(x, row * length, length)[0]
-            if offset:
-                evaluate(offset, x, c, offsets, size)
-            if at_pole:
-                any_pole = True
-                evaluate(opposite, x, c, spare, size)
-                for k in range(size):
-                    if (x[k] == poles[0]) | (x[k] == poles[1]):
-                        offsets[k], x[k] = -spare[k] if spare[k] < math.inf else 0.0, c[k]
-            for index in range(len(features)):
-                evaluate(features[index], x, c, out, size)
-                in_range = True
-                for k in range(size):
-                    out[k] = 0.0 if centred & (x[k] == c[k]) else out[k]
-                    in_range &= abs(out[k]) <= limit
-                for k in range(size if is_square else 0):
-                    offsets[k] = out[k] * out[k]
-                for k in range(0 if in_range else size):
-                    offsets[k] = offsets[k] if abs(out[k]) <= limit else math.nan
-                for row in range(height):
-                    panel, lane = divmod(top + row, lanes)
-                    slot = (panel * depth + index * width + start) * lanes + lane
-                    for k in range(length):
-                        slots[np.uintp(slot + k * lanes)] = out[np.uintp(row * length + k)]
-            for row in range(height if offset or is_square else 0):
-                total, magnitude = _sums(offsets, row * length, length)
-                terms[0, top + row] += total
-                terms[1, top + row] += per_offset * magnitude
-    return any_pole
+    formulas = [x for x in (*shape.features, shape.offset, shape.opposite) if x]
+    variant = [x.swapped for x in formulas], len(shape.features), shape[3:]
+    signature = types.intp(*[types.intp] * len(Arguments._fields))
+    return routine(emit, signature, [x.formula for x in formulas], variant)
 
 
-@kernel(fastmath=("reassoc",))
-def _sums(values: np.ndarray, start: int, count: int) -> tuple[float, float]:
-    total = magnitude = 0.0
-    for k in range(count):
-        total += values[np.uintp(start + k)]
-        magnitude += abs(values[np.uintp(start + k)])
-    return total, magnitude
+def _emit(builder: ir.IRBuilder, shape: _Shape, given: Arguments) -> ir.Value:
+    index, group, count = given.count.type, shape.group, len(shape.features)
+
+    def line(start: ir.Value, pitch: ir.Value, row: ir.Value, dtype: np.dtype) -> ir.Value:
+        address = builder.add(start, builder.mul(pitch, row))
+        return builder.inttoptr(address, FLOAT_TYPES[dtype].as_pointer())
+
+    def splat(start: ir.Value, place: ir.Value) -> Lanes:
+        return Lanes.splat(builder, builder.load(line(start, index(8), place, _FLOAT64)), group)
+
+    def least(a: ir.Value, b: ir.Value) -> ir.Value:
+        return builder.select(builder.icmp_signed("<", a, b), a, b)
+
+    def store(values: Lanes, top: ir.Value, place: ir.Value) -> None:
+        first = builder.udiv(top, index(shape.lanes))
+        for strip in range(group // shape.lanes):
+            at = line(
+                given.packed, given.strip_pitch, builder.add(first, index(strip)), shape.dtype
+            )
+            part = values.to(shape.dtype).part(strip * shape.lanes, shape.lanes)
+            part.store(at, builder.mul(place, index(shape.lanes)))
+
+    constants = (splat(given.constants, index(place)) for place in itertools.count(1))
+    per_offset, per_feature, weight = itertools.islice(constants, 3)
+    *features, offset, opposite = (
+        formula and _bound(formula, list(itertools.islice(constants, len(formula.parameters))))
+        for formula in (*shape.features, shape.offset, shape.opposite)
+    )
+    zero, last_row = weight.like(0.0), builder.sub(given.count, index(1))
+    any_pole = cgutils.alloca_once_value(builder, index(0))
+
+    def parts(x: Lanes, c: Lanes) -> tuple[list[Lanes], Lanes]:
+        values = [feature(x, c) for feature in features]
+        values = [where(x == c, 0.0, value) for value in values] if shape.is_centred else values
+        held = [Variable(value) for value in (*values, offset(x, c) if offset else zero)]
+        if shape.poles:
+            at_pole = functools.reduce(operator.or_, (x == pole for pole in shape.poles))
+            with builder.if_then(at_pole.any(), likely=False):
+                builder.store(index(1), any_pole)
+                other = opposite(x, c)
+                instead = [zero] * count + [where(other < math.inf, -other, 0.0)]
+                for variable, value in zip(held, instead, strict=True):
+                    variable.set(where(at_pole, value, variable.get()))
+        return [variable.get() for variable in held[:-1]], held[-1].get()
+
+    with cgutils.for_range_slice(builder, index(0), given.count, index(group)) as (top, _):
+        places = (least(builder.add(top, index(lane)), last_row) for lane in range(group))
+        rows = [line(given.rows, given.row_pitch, place, shape.source) for place in places]
+        total, size, mass = Variable(zero), Variable(zero), Variable(zero)
+        with cgutils.for_range_slice(builder, index(0), given.length, index(_RUN)) as (first, _):
+            run, last = Variable(zero), least(builder.add(first, index(_RUN)), given.length)
+            with cgutils.for_range_slice(builder, first, last, index(1)) as (k, _):
+                x = Lanes.of(
+                    builder, [builder.load(builder.gep(row, [k])) for row in rows]
+                ).widened()
+                values, own = parts(x, splat(given.reference, k))
+                for place, value in enumerate(values):
+                    store(value, top, builder.add(builder.mul(k, index(count)), index(place)))
+                if offset:
+                    run.set(run.get() + own)
+                    largest = functools.reduce(operator.add, map(abs, values))
+                    size.set(size.get() + fma(largest, per_feature, abs(own)))
+                if shape.has_mass:
+                    mass.set(mass.get() + x)
+            total.set(total.get() + run.get())
+        if shape.pads:  # a spare coordinate is equal on both sides, so it adds nothing
+            with builder.if_then(builder.trunc(given.length, ir.IntType(1))):
+                store(zero.like(1.0), top, given.length)
+        for row, value in enumerate((total.get(), size.get() * per_offset, mass.get() * weight)):
+            at = line(given.terms, given.terms_pitch, index(row), _FLOAT64)
+            (Lanes.load(builder, at, top, group) + value).store(at, top)
+    return builder.load(any_pole)
+
+
+def _bound(formula: Pointwise, parameters: list[Lanes]) -> Any:
+    return lambda x, c: formula.formula(*((c, x) if formula.swapped else (x, c)), *parameters)

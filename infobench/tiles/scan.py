@@ -91,22 +91,19 @@ def _emit(builder: ir.IRBuilder, height: int, *arguments: Any) -> ir.Value:
         anywhere, *others = tests.values()
         for test in others:
             anywhere = anywhere | test
-        with builder.if_then(builder.icmp_unsigned("!=", _bits(anywhere), _WORD(0)), likely=False):
+        with builder.if_then(anywhere.any(), likely=False):
             for row in range(height):
                 mask = _WORD(0)
                 for part in parts:
                     results[row, part].store(values.data, row * WIDTH + part)
-                    mask = builder.or_(mask, builder.shl(_bits(tests[row, part]), _WORD(part)))
+                    bits = builder.zext(tests[row, part].mask(), _WORD)
+                    mask = builder.or_(mask, builder.shl(bits, _WORD(part)))
                 builder.store(mask, builder.gep(hits.data, [index(row)]))
             builder.store(panel, found)
             builder.branch(done)
     builder.branch(done)
     builder.position_at_end(done)
     return builder.load(found)
-
-
-def _bits(test: Lanes) -> ir.Value:
-    return test.builder.zext(test.builder.bitcast(test.value, ir.IntType(test.count)), _WORD)
 
 
 def _paired_products(a: Lanes, b: Lanes) -> Lanes:

@@ -21,7 +21,7 @@ from infobench.kernels.products import aligned_empty
 from infobench.kernels.threads import run_tasks, spans
 from infobench.tiles.heaps import NOBODY, offer
 from infobench.tiles.lifting import Lifting, largest_sum, lifting_for
-from infobench.tiles.operands import pole_masks
+from infobench.tiles.poles import pole_masks
 from infobench.tiles.scan import HEIGHT, WIDTH, scan_one, scan_strip
 
 _LENGTH = 32767.0

@@ -13,7 +13,8 @@ from infobench.divergences.record import Divergence
 from infobench.divergences.sums import TermSum
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.pointwise import BATCH, PADDING, evaluate
-from infobench.tiles.tile import Source, Tile, Window, link_handle, margin, settle
+from infobench.tiles.pending import Pending, Window
+from infobench.tiles.tile import Source, Tile, deliver, link_handle, margin
 
 _TILE_WIDTH, _TILE_AREA, _TERMS_PER_TILE = 3072, 48 * 3072, 1 << 23
 
@@ -67,7 +68,7 @@ class SparseTiles(Source):
         tile_width = min(_TILE_WIDTH, Y.shape[0], area)
         self.tile_shape = max(area // tile_width, 1), tile_width
 
-    def _estimate(self, tile: Tile, window: Window) -> bool:
+    def _estimate(self, tile: Tile, window: Window) -> Pending | None:
         rows, columns = tile.rows, tile.columns
         totals = np.zeros(tile.shape)
         poles = self._left_poles[rows], self._right_poles[columns]
@@ -76,15 +77,15 @@ class SparseTiles(Source):
         place = rows.start, columns.start, tile.skew
         _correct(self._sum.term.handle, *self._x, *self._index, *place, totals, unmatched)
         sides = self._left[:, rows].copy(), self._right[:, columns].copy()
-        missing = settle(totals, 0, 1.0, *sides, link_handle(self._sum.link), False, *window)
+        unknown = _settle(totals, *sides, link_handle(self._sum.link), *window)
         if unmatched.size:
             infinite = np.triu(unmatched > 0, tile.skew) if tile.is_cut else unmatched > 0
             np.copyto(window.view, math.inf, where=infinite)
-        return missing > 0
+        return Pending(window) if unknown else None
 
 
 def _alone(rows: Rows, total: TermSum, zero_is_pole: bool) -> tuple[np.ndarray, ...]:
-    """Each entry's term against zero, the rows' terms for `settle`, and their infinite counts."""
+    """Each entry's term against zero, the rows' terms for `_settle`, and their infinite counts."""
     alone, lengths = total.term(rows.data), np.diff(rows.indptr)
     infinite = np.isinf(alone) & zero_is_pole  # a mere overflow is left to repair
     weight, needed = total.link and total.link.weight, margin(rows.dtype, total.link)
@@ -101,6 +102,26 @@ def _alone(rows: Rows, total: TermSum, zero_is_pole: bool) -> tuple[np.ndarray, 
 def _settled(bounds: Any, positions: Any, values: Any, alone: Any) -> tuple[np.ndarray, ...]:
     integers = (np.asarray(array, np.intp) for array in (bounds, positions))
     return tuple(map(readonly, (*integers, np.asarray(values, np.float64), alone)))
+
+
+@kernel
+def _settle(
+    totals: np.ndarray, left: np.ndarray, right: np.ndarray, link: int, *window: Any
+) -> bool:
+    """Turn totals into values, or NaN below their thresholds; tell if there is a NaN.
+
+    Each side has three rows: offsets, thresholds and masses.
+    """
+    array, top, first, height, width, skew = window
+    unknown, spare = False, np.empty(width + PADDING)
+    for i in range(height):
+        start, offset, threshold = min(max(i + skew, 0), width), left[0, i], left[1, i]
+        sums, out = totals[i], array[top + i, first + start :]
+        for j in range(np.uintp(start), np.uintp(width)):
+            value = offset + right[0, j] + sums[j]
+            sums[j] = value if (value >= threshold + right[1, j]) & (value < math.inf) else math.nan
+        unknown |= deliver(sums[start:], link, left[2, i], right[2, start:], spare, out)
+    return unknown
 
 
 @kernel

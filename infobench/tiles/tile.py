@@ -9,11 +9,14 @@ from infobench.divergences.inputs import Rows
 from infobench.divergences.record import Divergence
 from infobench.divergences.sums import Link
 from infobench.kernels.compile import kernel
-from infobench.kernels.pointwise import PADDING, evaluate
-from infobench.kernels.products import NO_SKEW
+from infobench.kernels.pointwise import evaluate
+from infobench.tiles.pending import Pending, Window
 
 # The accuracy promise for matrices, less the share kept for errors relative to the value.
 _TOLERANCE = {np.dtype("f4"): 0.65e-4, np.dtype("f8"): 0.9e-10}
+
+# The skew at which no entry is skipped.
+NO_SKEW = -(1 << 62)
 
 
 class Tile(NamedTuple):
@@ -42,24 +45,6 @@ def margin(dtype: np.dtype, link: Link | None) -> float:
     return (link.amplification if link else 1.0) / _TOLERANCE[dtype]
 
 
-class Window(NamedTuple):
-    """Where a tile's values go: array[top:, first:], in a C-ordered float array.
-
-    Kernels take it spread out, as `*window`. They leave skipped entries alone.
-    """
-
-    array: np.ndarray
-    top: int
-    first: int
-    height: int
-    width: int
-    skew: int
-
-    @property
-    def view(self) -> np.ndarray:
-        return self.array[self.top : self.top + self.height, self.first : self.first + self.width]
-
-
 class Source:
     """Computes the tiles of D(X[i]‖Y[j]), for rows that are checked and `alike`."""
 
@@ -79,8 +64,9 @@ class Source:
     def fill(self, tile: Tile, array: np.ndarray, top: int, first: int) -> None:
         """Write the tile's values into a C-ordered array, from array[top, first] on."""
         window = Window(array, top, first, *tile.shape, tile.skew)
-        if self._estimate(tile, window):
-            i, j = _missing(*window)
+        pending = self._estimate(tile, window)
+        if pending is not None and pending.count:
+            i, j = pending.places()
             rows, columns = i + tile.rows.start, j + tile.columns.start
             exact = self._divergence.of_pairs(*self._rows, rows, columns)
             _put(array, top, first, i, j, exact)
@@ -88,8 +74,8 @@ class Source:
     def forget(self, position: int) -> None:
         """Drop what is kept for the left (0) or right (1) rows."""
 
-    def _estimate(self, tile: Tile, window: Window) -> bool:
-        """Write fast values, and NaN where they may miss the promise; tell if there may be any."""
+    def _estimate(self, tile: Tile, window: Window) -> Pending | None:
+        """Write fast values, and NaN where they may miss the promise. None if there is no NaN."""
         raise NotImplementedError
 
 
@@ -98,82 +84,29 @@ def link_handle(link: Link | None) -> int:
 
 
 @kernel
-def settle(
-    totals: np.ndarray,
-    first_row: int,
-    scale: float,
-    left: np.ndarray,
-    right: np.ndarray,
+def deliver(
+    sums: np.ndarray,
     link: int,
-    keep_known: bool,
-    array: np.ndarray,
-    top: int,
-    first: int,
-    height: int,
-    width: int,
-    skew: int,
-) -> int:
-    """Turn the totals of the rows from `first_row` on into values; returns how many are NaN.
+    own_mass: float,
+    masses: np.ndarray,
+    spare: np.ndarray,
+    out: np.ndarray,
+) -> bool:
+    """Write one row's checked sums to `out`, through the link if any; tell if a value is NaN.
 
-    Each side has three rows: offsets, thresholds and masses. A sum below its thresholds gives
-    NaN. With `keep_known`, only the window's NaNs are replaced.
+    `spare` is room for the row, and `PADDING` more.
     """
-    missing, end, linked = 0, np.uintp(width), np.empty(width + PADDING if link else 0)
-    for i in range(first_row, min(first_row + len(totals), height)):
-        offset, threshold, start = left[0, i], left[1, i], np.uintp(max(i + skew, 0))
-        sums, out = totals[i - first_row], array[top + i, first:]
-        if not (link or keep_known):  # the usual case, in one pass
-            for j in range(start, end):
-                value = _checked(offset + right[0, j] + scale * sums[j], threshold + right[1, j])
-                out[j] = value
-                missing += math.isnan(value)
-            continue
-        for j in range(start, end):
-            sums[j] = _checked(offset + right[0, j] + scale * sums[j], threshold + right[1, j])
-        if link and start < end:
-            for j in range(start, end):
-                linked[j] = left[2, i] + right[2, j]
-            evaluate(link, sums[start:], linked[start:], linked[start:], np.intp(end - start))
-            for j in range(start, end):
-                sums[j] = math.nan if math.isnan(sums[j]) else linked[j]
-        for j in range(start, end):
-            known = out[j] if keep_known else math.nan
-            out[j] = sums[j] if math.isnan(known) else known
-            missing += math.isnan(out[j])
-    return missing
-
-
-@kernel
-def _checked(value: float, threshold: float) -> float:
-    return value if (value >= threshold) & (value < math.inf) else math.nan
-
-
-@kernel
-def mark_unknown(
-    array: np.ndarray, top: int, first: int, height: int, width: int, skew: int
-) -> None:
-    for i in range(height):
-        for j in range(max(i + skew, 0), width):
-            array[top + i, np.uintp(first + j)] = math.nan
-
-
-@kernel
-def _missing(
-    array: np.ndarray, top: int, first: int, height: int, width: int, skew: int
-) -> tuple[np.ndarray, np.ndarray]:
-    counts, total = np.empty(height, np.intp), 0
-    for i in range(height):
-        count = 0
-        for j in range(max(i + skew, 0), width):
-            count += math.isnan(array[top + i, np.uintp(first + j)])
-        counts[i], total = count, total + count
-    rows, columns = np.empty(total + 1, np.intp), np.empty(total + 1, np.intp)
-    found = np.uintp(0)
-    for i in range(height):
-        for j in range(max(i + skew, 0), width if counts[i] else 0):
-            rows[found], columns[found] = i, j
-            found += np.uintp(math.isnan(array[top + i, np.uintp(first + j)]))
-    return rows[:total], columns[:total]
+    count, unknown = len(sums), False
+    for j in range(count if link else 0):
+        spare[j] = own_mass + masses[j]
+    if link:
+        evaluate(link, sums, spare, spare, count)
+    values = spare if link else sums
+    for j in range(count):
+        value = math.nan if math.isnan(sums[j]) else values[j]
+        out[j] = value
+        unknown |= math.isnan(value)
+    return unknown
 
 
 @kernel

@@ -8,19 +8,21 @@ import numpy as np
 from infobench.divergences.inputs import Rows, as_sparse, is_sparse
 from infobench.divergences.record import Divergence
 from infobench.kernels.threads import run_tasks, spans
-from infobench.tiles.dense import DenseTiles
+from infobench.tiles.dense import DenseTiles, FactoredTiles
 from infobench.tiles.sparse import SparseTiles
-from infobench.tiles.tile import Source, Tile
+from infobench.tiles.tile import NO_SKEW, Source, Tile
 
 Result = TypeVar("Result")
 
-# Operands are kept for one band of rows on each side, of at most this size and this many tiles.
+# What tiles share is kept for one band of rows on each side: at most this size, and so many tiles.
 _BAND_BYTES, _BAND_TILES = 1 << 28, 32
 
 
 def tile_source(divergence: Divergence, X: Rows, Y: Rows) -> Source:
     """What computes the tiles of D(X[i]‖Y[j]), for rows that are checked and `alike`."""
-    if divergence.sparse_sum is None or not (is_sparse(X) or _mostly_zero(divergence, X, Y)):
+    if divergence.sparse_sum is None:
+        return FactoredTiles(divergence, X, Y)
+    if not (is_sparse(X) or _mostly_zero(divergence, X, Y)):
         return DenseTiles(divergence, X, Y)
     left = as_sparse(X)
     return SparseTiles(divergence, left, left if X is Y else as_sparse(Y))
@@ -29,7 +31,7 @@ def tile_source(divergence: Divergence, X: Rows, Y: Rows) -> Source:
 def _mostly_zero(divergence: Divergence, X: np.ndarray, Y: np.ndarray) -> bool:
     """Whether dense rows share so few coordinates that the inverted index is faster."""
     n, m = len(X), len(Y)
-    dense_cost = divergence.forms[0].cost if divergence.forms else 3.0
+    dense_cost = divergence.forms[0].cost if divergence.forms else divergence.term_cost
     # Converting costs about 8 ns an entry, and a shared coordinate 10.
     spare = dense_cost - 8 * (1 / n + 1 / m) - 8 / X.shape[1]
     if spare <= 0 or n * m * X.shape[1] < 1 << 24:
@@ -63,8 +65,13 @@ def over_tiles(
     lowest: int | None = None,
 ) -> Iterator[Result]:
     """As `walk`, for `work(tile)` that asks the sources itself."""
-    # The most nearly square shape suits every source; a dense one reuses its operands then.
+    # The most nearly square shape suits every source; a dense one packs fewest rows then.
     height, width = min((source.tile_shape for source in sources), key=max)
+    if 0 < shape[0] <= height and 0 < shape[1] <= width:
+        yield work(
+            Tile(slice(0, shape[0]), slice(0, shape[1]), NO_SKEW if lowest is None else lowest)
+        )
+        return
     band_rows = _BAND_BYTES // max(sum(source.bytes_per_row for source in sources), 1)
     tall, wide = (side * min(max(band_rows // side, 2), _BAND_TILES) for side in (height, width))
 
@@ -80,10 +87,10 @@ def over_tiles(
 
 
 def _by_diagonals(rows: list[slice], columns: list[slice], lowest: int | None) -> list[Tile]:
-    """Tiles in an order in which threads prepare different operands, and wait for none."""
+    """Tiles in an order in which threads prepare different rows, and the cut ones come last."""
     pairs = [
         (span, columns[(shift + place) % len(columns)])
-        for shift in range(len(columns))
+        for shift in reversed(range(len(columns)))
         for place, span in enumerate(rows)
     ]
     if lowest is None:

@@ -58,9 +58,11 @@ def test_it_works_with_nowhere_to_write(package):
 def test_other_register_widths_agree(register_bytes, tmp_path):
     """The widths of Arm and of AVX-512; LLVM maps either onto this processor."""
     code = f"""
-import numpy as np, infobench as ib
-from infobench.kernels import pointwise, products
-pointwise.register_bytes = products.register_bytes = lambda: {register_bytes}
+import sys, numpy as np, infobench as ib
+ib.pairwise
+for name, module in sys.modules.items():
+    if name.startswith("infobench.") and hasattr(module, "register_bytes"):
+        module.register_bytes = lambda: {register_bytes}
 X = np.random.default_rng(0).dirichlet(np.ones(37), 101)
 print(*ib.pairwise(X, divergence="js")[100], *ib.js(X, X[100]))
 """

@@ -59,8 +59,8 @@ def test_ordinary_rows_stay_on_the_fast_forms(name, kind, monkeypatch):
 @pytest.mark.parametrize("container", [np.asarray, csr_array])
 @pytest.mark.parametrize("name", ["js", "kl", "reverse:kl", "jeffreys", "fisher_rao"])
 def test_tiles_and_bands_cover_the_matrix(name, container, monkeypatch):
-    monkeypatch.setattr(dense, "_TILE_SIDE", 48)
-    monkeypatch.setattr(dense, "_TILE_COST", 0)
+    plan_for = dense.plan_for
+    monkeypatch.setattr(dense, "plan_for", lambda *a: plan_for(*a)._replace(tile_shape=(48, 48)))
     monkeypatch.setattr(sparse, "_TILE_WIDTH", 50)
     monkeypatch.setattr(sparse, "_TILE_AREA", 50 * 23)
     monkeypatch.setattr(walk, "_BAND_BYTES", 1)

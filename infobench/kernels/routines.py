@@ -1,0 +1,55 @@
+"""Machine code from traced formulas, which kernels call by its address."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from infobench.kernels.compile import callback
+
+
+def routine(
+    emit: Callable[..., ir.Value], signature: Any, formulas: Sequence[Any], variant: Any = ()
+) -> Any:
+    """The function whose body `emit(builder, *arguments)` writes, for `call_routine`.
+
+    The disk cache knows it by the names of the `formulas` that it traces, and by `variant`.
+    """
+    together = types.Tuple(signature.args)
+
+    @intrinsic
+    def body(typing: Any, address: Any) -> Any:
+        def generate(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> ir.Value:
+            pointer = builder.inttoptr(values[0], context.get_value_type(together).as_pointer())
+            return emit(builder, *cgutils.unpack_tuple(builder, builder.load(pointer)))
+
+        return signature.return_type(types.intp), generate
+
+    def function(arguments: int) -> Any:
+        return body(arguments)
+
+    names = [(formula.__module__, formula.__qualname__) for formula in (emit, *formulas)]
+    digest = hashlib.sha256(repr((names, variant)).encode()).hexdigest()[:16]
+    return callback(function, signature.return_type(types.intp), formulas, f".{digest}")
+
+
+@intrinsic
+def call_routine(typing: Any, address: Any, arguments: Any) -> Any:
+    """In a kernel: call a routine that takes words and float64s, and returns a word."""
+    together = types.Tuple([types.float64 if x == types.float64 else types.intp for x in arguments])
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        word = values[0].type
+        slot = builder.ptrtoint(cgutils.alloca_once_value(builder, values[1]), word)
+        return call_address(builder, values[0], word, [slot])
+
+    return types.intp(types.intp, together), emit
+
+
+def call_address(builder: ir.IRBuilder, address: ir.Value, result: ir.Type, operands: Any) -> Any:
+    function = ir.FunctionType(result, [operand.type for operand in operands])
+    return builder.call(builder.inttoptr(address, function.as_pointer()), operands)
