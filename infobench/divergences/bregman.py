@@ -105,8 +105,8 @@ generalized_kl = separable_bregman(
     Pointwise(_kl_term),
     LOG_RATIO,
     SeparableGenerator.quiet(lambda x: _x_log_x(x) - x, np.log, lambda x: 1 / abs(x), np.exp),
-    2.5,
-    expanded(Side((ENTRY,), Pointwise(_kl_offset)), Side((LOG,), ENTRY), 1.6),
+    3.5,
+    expanded(Side((ENTRY,), Pointwise(_kl_offset)), Side((LOG,), ENTRY), 2.1),
 )
 kl = replace(generalized_kl, name="kl", domain=SIMPLEX)
 
@@ -138,9 +138,9 @@ itakura_saito = separable_bregman(
     SeparableGenerator.quiet(
         lambda x: -np.log(x), lambda x: -1 / x, lambda x: x**-2.0, lambda y: -1 / y
     ),
-    2.5,
+    3.5,
     expanded(
-        Side((ENTRY,), Pointwise(_itakura_saito_offset)), Side((RECIPROCAL,), LOG), 1.8, scale=1.0
+        Side((ENTRY,), Pointwise(_itakura_saito_offset)), Side((RECIPROCAL,), LOG), 2.1, scale=1.0
     ),
 )
 
@@ -164,7 +164,7 @@ logistic = separable_bregman(
         lambda x: 1 / abs(x * (1 - x)),
         lambda y: 1 / (1 + np.exp(-y)),
     ),
-    5.0,
+    6.0,
 )
 
 
@@ -189,5 +189,5 @@ exponential = separable_bregman(
     Pointwise(_exponential_term),
     Pointwise(_exponential_gap),
     SeparableGenerator.quiet(np.exp, np.exp, np.exp, np.log),
-    4.0,
+    6.0,
 )

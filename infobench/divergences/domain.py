@@ -68,9 +68,11 @@ class Domain:
         """Raise a ValueError that names the first place at which `rows` leave the domain."""
         if is_sparse(rows):
             self._check_sparse(rows, name)
-            return
-        blocks = spans(len(rows), _ENTRIES_PER_TASK // rows.shape[1])
-        run_tasks(lambda span: self._check_dense(rows[span], name, span.start), blocks)
+        elif rows.size <= _ENTRIES_PER_TASK:
+            self._check_dense(rows, name, 0)
+        else:
+            blocks = spans(len(rows), _ENTRIES_PER_TASK // rows.shape[1])
+            run_tasks(lambda span: self._check_dense(rows[span], name, span.start), blocks)
 
     def _check_dense(self, block: np.ndarray, name: str, first_row: int) -> None:
         entries, width = block.ravel(), block.shape[1]

@@ -109,7 +109,7 @@ js = Divergence(
             Product(_entropy_step, rows=1, vectors=2, run=16),
             (_ENTROPY_SIDE, _ENTROPY_SIDE),
             cost=0.65,
-            entry_cost=2.0,
+            entry_cost=4.0,
             scale=-LN2 / 2,
             offset_error=2e-14,
             absolute_error=_entropy_error,
@@ -118,7 +118,7 @@ js = Divergence(
         Form(
             Product(_stable_js_step, rows=1, vectors=2, group=2),
             plain_sides(affine(1.0, _TINIEST), Pointwise(_tiniest_log)),
-            cost=0.9,
+            cost=1.6,
             entry_cost=2.0,
             scale=0.25,
             absolute_error=lambda dtype, depth, rounding: 8 * depth * _TINIEST,
@@ -238,10 +238,10 @@ jeffreys = Divergence(
     SIMPLEX,
     (TermSum(_JEFFREYS_TERM),),
     (
-        centred(_JEFFREYS_TERM, (DIFFERENCE, Pointwise(log_ratio)), (LOG_RATIO, DIFFERENCE), 2.5),
-        expanded(Side((ENTRY, LOG), _X_LOG_X), Side((LOG, ENTRY), _X_LOG_X), 1.8),
+        centred(_JEFFREYS_TERM, (DIFFERENCE, Pointwise(log_ratio)), (LOG_RATIO, DIFFERENCE), 4.0),
+        expanded(Side((ENTRY, LOG), _X_LOG_X), Side((LOG, ENTRY), _X_LOG_X), 2.5),
     ),
-    term_cost=2.5,
+    term_cost=3.0,
     symmetric=True,
 )
 

@@ -42,7 +42,9 @@ class Factor:
         with np.errstate(all="ignore"):
             centred = rows - origin
             squares = np.einsum("ij,ij,j->i", centred, centred, self._squared_weights)
-            return self.packed.after(centred), 8 * (margin * len(origin) * 2.0**-53) ** 2 * squares
+            return self.packed.after(centred), 8 * (
+                margin * rows.shape[1] * 2.0**-53
+            ) ** 2 * squares
 
 
 def _exact(dtype: np.dtype, depth: int, rounding: float) -> float:
@@ -73,6 +75,8 @@ class Form:
     absolute_error: Callable[[np.dtype, int, float], float] = _exact
     # The reference is the rows' mean. Features there are 0; see `centred`.
     is_centred: bool = False
+    # Whether any point near the rows will do. Otherwise a zero in it may be a pole.
+    is_centre_free: bool = False
     # Or else: from the rows' mean, the reference of all entries and the product's parameter.
     level: Callable[[np.ndarray], tuple[float, float]] | None = None
     # Whether it is accurate within a tight cluster of rows, if it is given that cluster alone.
@@ -140,7 +144,7 @@ def expanded(
 def squared_gap(term: Pointwise, gap: Pointwise, entry_cost: float) -> Form:
     """The form of the term (g(p) − g(q))², given the function g(x) − g(c)."""
     form = centred(term, (gap,), (gap,), entry_cost, scale=-2.0)
-    return replace(form, sides=(form.sides[0], form.sides[0]))
+    return replace(form, sides=(form.sides[0], form.sides[0]), is_centre_free=True)
 
 
 def _difference(x: Lanes, reference: Lanes) -> Lanes:

@@ -9,10 +9,13 @@ from infobench.kernels.compile import readonly
 
 # A read-only, C-ordered float matrix, or a CSR array with sorted, distinct, non-zero entries.
 Rows = Any
+_FLOAT64 = np.dtype(np.float64)
 
 
 def is_sparse(data: Any) -> bool:
     """As `scipy.sparse.issparse`, without the cost of importing SciPy."""
+    if type(data) is np.ndarray:
+        return False
     sparse = sys.modules.get("scipy.sparse")
     return sparse is not None and sparse.issparse(data)
 
@@ -36,6 +39,9 @@ def as_rows(data: Any, name: str) -> Rows:
 
 def as_rows_or_vector(data: Any, name: str) -> tuple[Rows, bool]:
     """A matrix or a vector as `Rows`, and whether it was a vector."""
+    is_matrix = type(data) is np.ndarray and data.ndim == 2 and data.shape[1] > 0
+    if is_matrix and data.dtype is _FLOAT64 and data.flags.c_contiguous and data.flags.aligned:
+        return readonly(data), False
     array = data if is_sparse(data) else _as_array(data, name)
     if array.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, but its dtype is {array.dtype}")

@@ -45,7 +45,7 @@ _LARGEST_ORDER = 1e100
 # Each side's powers are lifted by this, so that their products cannot underflow.
 _LIFT = 2.0**50
 # Nanoseconds for the term, and for one power.
-_TERM_COST, _POWER_COST = 12.0, 3.5
+_TERM_COST, _POWER_COST = 15.0, 5.0
 
 
 def _power_term(
@@ -258,7 +258,7 @@ def _renyi_record(
     name: str, r: float, term: Pointwise, sums: tuple[Form, ...], slope: float, factor: float
 ) -> Divergence:
     """factor · ln(Σ pʳq¹⁻ʳ / mass), given a term whose sum is (Σ pʳq¹⁻ʳ − mass)/slope."""
-    close = Link(Pointwise(_log_of_excess, (slope, factor * slope)), r, amplification=2.2)
+    close = Link(Pointwise(_log_of_excess, (slope, factor * slope)), r, amplification=2.2, cost=4.0)
     # The mass is 1 + r·(Σp − Σq) or so, and has to stay positive.
     domain = replace(SIMPLEX, slack=min(SIMPLEX.slack, 0.25 / r))
     # Past this order the mass, from the rows' own sums, would be too coarse.
@@ -266,7 +266,7 @@ def _renyi_record(
     rescue: Stage = _LogSumExp(r)
     overlap = None
     if r < 1:
-        apart = Link(Pointwise(_log_of_affinity, (factor,)), r, amplification=3.5)
+        apart = Link(Pointwise(_log_of_affinity, (factor,)), r, amplification=3.5, cost=4.0)
         orders = Fraction(r), 1 - Fraction(r)
         affinity = Pointwise(_affinity_term, (*power_parts(orders[0]), *power_parts(orders[1])))
         rescue = overlap = TermSum(affinity, apart)

@@ -33,6 +33,8 @@ class Link:
     function: Pointwise
     weight: float | None = None
     amplification: float = 1.0
+    # Nanoseconds for a value.
+    cost: float = 1.5
 
     @cached_property
     def mass_term(self) -> Pointwise | None:

@@ -189,6 +189,14 @@ def vector_address(builder: ir.IRBuilder, pointer: ir.Value, offset: Any, count:
     return builder.bitcast(builder.gep(pointer, [offset]), vector.as_pointer())
 
 
+def row_pointer(
+    builder: ir.IRBuilder, start: ir.Value, pitch: ir.Value, row: ir.Value, dtype: Any = np.float64
+) -> ir.Value:
+    """To a row of floats, in a matrix at the address `start` whose rows are `pitch` bytes apart."""
+    address = builder.add(start, builder.mul(pitch, row))
+    return builder.inttoptr(address, FLOAT_TYPES[np.dtype(dtype)].as_pointer())
+
+
 def where(condition: Lanes, if_true: Any, if_false: Any) -> Lanes:
     """Choose lane by lane. Between two constants, the result is float64."""
     builder = condition.builder

@@ -1,6 +1,7 @@
 """The inner loop of a `Product`: one strip of rows against a run of panels, in registers."""
 
-from functools import cache
+import math
+from functools import cache, reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from infobench.kernels.lanes import FLOAT_TYPES, Lanes, Variable, fma, register_bytes
+from infobench.kernels.lanes import FLOAT_TYPES, Lanes, Variable, fma, minimum, row_pointer, where
 from infobench.kernels.routines import routine
 
 if TYPE_CHECKING:
@@ -33,16 +34,14 @@ class Arguments(NamedTuple):
     out: Any
     out_pitch: Any
     out_itemsize: Any
-    scale: Any
+    scale_at: Any
     # Each side's offsets, with its thresholds one pitch further.
     left_terms: Any
     right_terms: Any
     terms_pitch: Any
 
 
-_TYPES = [
-    types.float64 if name in ("parameter", "scale") else types.intp for name in Arguments._fields
-]
+_TYPES = [types.float64 if name == "parameter" else types.intp for name in Arguments._fields]
 
 
 @cache
@@ -54,107 +53,108 @@ def microkernel(product: "Product", dtype: np.dtype) -> Any:
     return routine(emit, types.intp(*_TYPES), [product.step], shape)
 
 
+def _fails(value: Lanes, finite: Lanes, threshold: Lanes) -> Lanes:
+    return ~(value >= fma(finite, 0.0, threshold))
+
+
 class _Emitter:
+    """Each row's totals are one wide vector, whose registers then hide each other's latency."""
+
     def __init__(
         self, builder: ir.IRBuilder, product: "Product", dtype: np.dtype, given: Arguments
     ) -> None:
         self.builder, self.product, self.dtype, self.given = builder, product, dtype, given
-        self.count = register_bytes() // dtype.itemsize
-        self.index = given.depth.type
+        self.width, self.index = product.columns(dtype), given.depth.type
         narrowed = builder.fptrunc(given.parameter, FLOAT_TYPES[dtype])
-        self.parameter = Lanes.splat(builder, narrowed, self.count)
-        self.failed = Variable(self.parameter.widened().bits().like(0))
+        self.parameter = Lanes.splat(builder, narrowed, self.width)
+        self.failed = cgutils.alloca_once_value(builder, self.index(0))
 
     def strip(self) -> ir.Value:
         builder, given, index = self.builder, self.given, self.index
         run = index(self.product.run_length(self.dtype))
+        is_single = builder.icmp_signed("==", given.out_itemsize, index(4))
+        self.highest = cgutils.alloca_once(builder, given.parameter.type)
+        with builder.if_then(self._is_set(given.out)):
+            line = self._line(given.left_terms, given.terms_pitch, 1)
+            own = (Lanes.load(builder, line, row, 1) for row in range(self.product.rows))
+            highest = reduce(lambda a, b: where((a > b) | ~(a == a), a, b), own)
+            builder.store(highest.total(), self.highest)
         with cgutils.for_range(builder, given.panels) as loop:
             right = builder.add(given.right, builder.mul(loop.index, given.panel_pitch))
-            self.column = builder.mul(loop.index, index(self.product.columns(self.dtype)))
+            column = builder.mul(loop.index, index(self.width))
             with cgutils.for_range_slice(builder, index(0), given.depth, run) as (first, _):
                 is_last = builder.icmp_signed(">=", builder.add(first, run), given.depth)
                 last = builder.select(is_last, given.depth, builder.add(first, run))
                 totals = self._folded(right, first, last)
+                places = [self._line(given.totals, given.totals_pitch, row) for row in totals]
                 with builder.if_then(self._is_set(builder.or_(first, given.resumes))):
-                    for cell, total in totals.items():
-                        before = Lanes.load(builder, self._in_totals(cell), 0, self.count)
+                    for place, total in zip(places, totals.values(), strict=True):
+                        before = Lanes.load(builder, place, column, self.width)
                         total.set(self.product.merge(before, total.get()))
                 with builder.if_else(builder.and_(is_last, self._is_set(given.out))) as branches:
                     with branches[0]:
-                        self._finish(totals)
+                        with builder.if_else(is_single) as kinds:
+                            for dtype, kind in zip(FLOAT_TYPES, kinds, strict=True):
+                                with kind:
+                                    self._finish(totals, column, dtype)
                     with branches[1]:
-                        for cell, total in totals.items():
-                            total.get().store(self._in_totals(cell), 0)
-        return builder.zext((self.failed.get() < 0).any(), index)
+                        for place, total in zip(places, totals.values(), strict=True):
+                            total.get().store(place, column)
+        return builder.load(self.failed)
 
-    def _folded(self, right: ir.Value, first: ir.Value, last: ir.Value) -> dict[Any, Variable]:
+    def _folded(self, right: ir.Value, first: ir.Value, last: ir.Value) -> dict[int, Variable]:
         builder, product, index = self.builder, self.product, self.index
-        pointer = FLOAT_TYPES[self.dtype].as_pointer()
-        left, right = (builder.inttoptr(x, pointer) for x in (self.given.left, right))
-        totals = {
-            (row, vector): Variable(self.parameter.like(product.identity))
-            for row in range(product.rows)
-            for vector in range(product.vectors)
-        }
+        left, right = (self._line(x, index(0), 0, self.dtype) for x in (self.given.left, right))
+        start = self.parameter.like(product.identity)
+        totals = {row: Variable(start) for row in range(product.rows)}
         with cgutils.for_range_slice(builder, first, last, index(product.group)) as (k, _):
-
-            def lines(start: ir.Value, width: int) -> list[ir.Value]:
-                steps = (builder.add(k, index(g)) for g in range(product.group))
-                return [builder.gep(start, [builder.mul(step, index(width))]) for step in steps]
-
-            for (row, vector), total in totals.items():
-                x = [self._splat(at, row) for at in lines(left, product.rows)]
-                y = [
-                    Lanes.load(builder, at, vector * self.count, self.count)
-                    for at in lines(right, product.columns(self.dtype))
-                ]
+            steps = [builder.add(k, index(g)) for g in range(product.group)]
+            lines = [builder.gep(left, [builder.mul(s, index(product.rows))]) for s in steps]
+            y = [
+                Lanes.load(builder, right, builder.mul(s, index(self.width)), self.width)
+                for s in steps
+            ]
+            for row, total in totals.items():
+                x = [self._splat(line, index(row)) for line in lines]
                 operands = (x, y) if product.group > 1 else (x[0], y[0])
                 total.set(product.step(total.get(), *operands, self.parameter))
-        return {cell: Variable(total.get().widened()) for cell, total in totals.items()}
+        return {row: Variable(total.get().widened()) for row, total in totals.items()}
 
-    def _finish(self, totals: dict[Any, Variable]) -> None:
-        builder, given = self.builder, self.given
-        is_single = builder.icmp_signed("==", given.out_itemsize, self.index(4))
-        with builder.if_else(is_single) as branches:
-            for dtype, branch in zip(FLOAT_TYPES, branches, strict=True):
-                with branch:
-                    for cell, total in totals.items():
-                        at = self._place(given.out, given.out_pitch, cell, dtype)
-                        self._checked(cell, total.get()).to(dtype).store(at, 0)
+    def _finish(self, totals: dict[int, Variable], column: ir.Value, dtype: np.dtype) -> None:
+        """One test clears most blocks whole: the least value against the highest threshold."""
+        builder, given, index = self.builder, self.given, self.index
 
-    def _checked(self, cell: tuple[int, int], total: Lanes) -> Lanes:
-        builder, given, (row, vector) = self.builder, self.given, cell
-        double = np.dtype(np.float64)
-        offset, threshold = (
-            self._splat(self._line(given.left_terms, given.terms_pitch, part, double), row)
-            + Lanes.load(
-                builder,
-                self._place(given.right_terms, given.terms_pitch, (part, vector), double),
-                0,
-                self.count,
-            )
-            for part in (0, 1)
+        left, right = (
+            [self._line(terms, given.terms_pitch, part) for part in (0, 1)]
+            for terms in (given.left_terms, given.right_terms)
         )
-        value = fma(total, Lanes.splat(builder, given.scale, self.count), offset)
-        # An infinite value makes the threshold NaN, and all bits set are a NaN too.
-        fails = (~(value >= fma(value, 0.0, threshold))).as_bits(64)
-        self.failed.set(self.failed.get() | fails)
-        return (value.bits() | fails).from_bits()
+        # Loaded here, so that it holds no register during the fold.
+        scale = self._splat(self._line(given.scale_at, index(0), 0), index(0))
+        least = together = None
+        for row, total in totals.items():
+            offsets = Lanes.load(builder, right[0], column, self.width)
+            value = fma(total.get(), scale, offsets) + self._splat(left[0], index(row))
+            value.to(dtype).store(self._line(given.out, given.out_pitch, row, dtype), column)
+            least, together = (minimum(least, value), together + value) if row else (value, value)
+        thresholds = Lanes.load(builder, right[1], column, self.width)
+        doubtful = _fails(least, together, self._splat(self.highest, index(0)) + thresholds)
+        with builder.if_then(doubtful.any(), likely=False):
+            with cgutils.for_range(builder, index(len(totals))) as loop:
+                line = row_pointer(builder, given.out, given.out_pitch, loop.index, dtype)
+                value = Lanes.load(builder, line, column, self.width).widened()
+                fails = _fails(value, value, self._splat(left[1], loop.index) + thresholds)
+                where(fails, math.nan, value).to(dtype).store(line, column)
+                lacks = builder.zext(fails.any(), index)
+                builder.store(builder.or_(builder.load(self.failed), lacks), self.failed)
 
-    def _in_totals(self, cell: tuple[int, int]) -> ir.Value:
-        return self._place(self.given.totals, self.given.totals_pitch, cell, np.dtype(np.float64))
+    def _line(
+        self, start: ir.Value, pitch: ir.Value, row: int, dtype: Any = np.float64
+    ) -> ir.Value:
+        return row_pointer(self.builder, start, pitch, self.index(row), dtype)
 
-    def _place(self, start: Any, pitch: Any, cell: tuple[int, int], dtype: np.dtype) -> ir.Value:
-        column = self.builder.add(self.column, self.index(cell[1] * self.count))
-        return self.builder.gep(self._line(start, pitch, cell[0], dtype), [column])
-
-    def _line(self, start: ir.Value, pitch: ir.Value, row: int, dtype: np.dtype) -> ir.Value:
-        address = self.builder.add(start, self.builder.mul(pitch, self.index(row)))
-        return self.builder.inttoptr(address, FLOAT_TYPES[dtype].as_pointer())
-
-    def _splat(self, pointer: ir.Value, place: int) -> Lanes:
-        scalar = self.builder.load(self.builder.gep(pointer, [self.index(place)]))
-        return Lanes.splat(self.builder, scalar, self.count)
+    def _splat(self, pointer: ir.Value, place: ir.Value) -> Lanes:
+        scalar = self.builder.load(self.builder.gep(pointer, [place]))
+        return Lanes.splat(self.builder, scalar, self.width)
 
     def _is_set(self, word: ir.Value) -> ir.Value:
         return self.builder.icmp_signed("!=", word, self.index(0))

@@ -12,7 +12,7 @@ import numpy as np
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.lanes import Lanes, fma, register_bytes
 from infobench.kernels.microkernel import microkernel
-from infobench.kernels.routines import call_routine
+from infobench.kernels.routines import address_of, call_routine
 
 # Every register block divides this, so tiles of a multiple of it waste nothing.
 BLOCK = 96
@@ -121,9 +121,9 @@ def _multiply(address: int, left: np.ndarray, right: np.ndarray, totals: np.ndar
     pitch, together = totals.strides[0], BLOCK // width
     for panel in range(0, panels, together):
         for k in range(0, depth, DEPTH):
-            y = np.intp(right.ctypes.data) + panel * right.strides[0] + k * right.strides[1]
+            y = address_of(right) + panel * right.strides[0] + k * right.strides[1]
             sizes = (right.strides[0], min(together, panels - panel), min(DEPTH, depth - k), 0.0)
             for strip in range(strips):
-                x = np.intp(left.ctypes.data) + strip * left.strides[0] + k * left.strides[1]
-                corner = np.intp(totals.ctypes.data) + strip * height * pitch + panel * width * 8
-                call_routine(address, (x, y, *sizes, corner, pitch, k, 0, 0, 0, 0.0, 0, 0, 0))
+                x = address_of(left) + strip * left.strides[0] + k * left.strides[1]
+                corner = address_of(totals) + strip * height * pitch + panel * width * 8
+                call_routine(address, (x, y, *sizes, corner, pitch, k, 0, 0, 0, 0, 0, 0, 0))

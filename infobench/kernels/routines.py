@@ -50,6 +50,17 @@ def call_routine(typing: Any, address: Any, arguments: Any) -> Any:
     return types.intp(types.intp, together), emit
 
 
+@intrinsic
+def address_of(typing: Any, array: Any) -> Any:
+    """In a kernel: where an array starts. It must stay alive by a later use of its name."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
+        data = context.make_array(array)(context, builder, values[0]).data
+        return builder.ptrtoint(data, cgutils.intp_t)
+
+    return types.intp(array), emit
+
+
 def call_address(builder: ir.IRBuilder, address: ir.Value, result: ir.Type, operands: Any) -> Any:
     function = ir.FunctionType(result, [operand.type for operand in operands])
     return builder.call(builder.inttoptr(address, function.as_pointer()), operands)

@@ -7,11 +7,12 @@ one task only. Tasks are cut without regard to the thread count, so results do n
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
-from functools import cache
+from functools import cache, partial
 from numbers import Integral
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import numba
@@ -20,8 +21,8 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
-# Set inside a parallel task; the event fires when the call that it belongs to has failed.
-_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+# Set inside a parallel task. It gets an entry when the call that it belongs to is interrupted.
+_abandoned: ContextVar[list[bool] | None] = ContextVar("abandoned", default=None)
 # Makes the context manager inside which the pool's threads work on this caller's tasks.
 task_setting: ContextVar[Callable[[], Any]] = ContextVar("task_setting", default=nullcontext)
 
@@ -73,48 +74,58 @@ def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Res
         return [_run(work, task) for task in tasks]
 
     results: list[Any] = [None] * len(tasks)
-    errors: dict[int, Exception] = {}
-    queue, queue_lock, abandoned = enumerate(tasks), threading.Lock(), threading.Event()
+    errors: dict[int, BaseException] = {}
+    queue, queue_lock = enumerate(tasks), threading.Lock()
+    abandoned: list[bool] = []
 
-    def drain() -> None:
+    def drain(caught: type[BaseException]) -> None:
         token = _abandoned.set(abandoned)
         try:
-            while not errors and not abandoned.is_set():
+            while not (errors or abandoned):
                 with queue_lock:
                     item = next(queue, None)
                 if item is None:
                     return
                 try:
                     results[item[0]] = _run(work, item[1])
-                except Exception as error:
+                except caught as error:
                     errors[item[0]] = error
         finally:
             _abandoned.reset(token)
 
-    def assist() -> None:
-        with task_setting.get()():
-            drain()
+    def assist(turn: threading.Lock) -> None:
+        with turn:
+            if not (finished or abandoned):
+                with task_setting.get()():
+                    drain(BaseException)
 
-    futures = []
+    # A helper holds its lock while it works. One that comes late finds nothing left to do.
+    finished: list[bool] = []
+    turns = [threading.Lock() for _ in range(helpers)]
     try:
-        # The copied context also carries NumPy's error state to the other threads.
-        futures = [_pool().submit(copy_context().run, assist) for _ in range(helpers)]
-        drain()
-        for future in futures:
-            if not future.cancel():
-                future.result()
+        for turn in turns:
+            # The copied context also carries NumPy's error state to the other threads.
+            _pool(numba.config.NUMBA_NUM_THREADS).put(partial(copy_context().run, assist, turn))
+        drain(Exception)
+        finished.append(True)
+        _wait_for(turns)
     except BaseException:
-        abandoned.set()
-        wait([future for future in futures if not future.cancel()])
+        abandoned.append(True)
+        _wait_for(turns)
         raise
     if errors:
         raise errors[min(errors)]
     return results
 
 
+def _wait_for(turns: list[threading.Lock]) -> None:
+    for turn in turns:
+        with turn:
+            pass
+
+
 def _run(work: Callable[[Task], Result], task: Task) -> Result:
-    abandoned = _abandoned.get()
-    if abandoned is not None and abandoned.is_set():
+    if _abandoned.get():
         raise CancelledError
     try:
         return work(task)
@@ -127,8 +138,17 @@ def _run(work: Callable[[Task], Result], task: Task) -> Result:
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, thread_name_prefix="infobench")
+def _pool(size: int) -> SimpleQueue[Callable[[], None]]:
+    """The queue that the helpers serve. An executor's futures would cost as much as a short job."""
+    jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
+
+    def serve() -> None:
+        while True:
+            jobs.get()()
+
+    for number in range(size - 1):
+        threading.Thread(target=serve, name=f"infobench_{number}", daemon=True).start()
+    return jobs
 
 
 if hasattr(os, "register_at_fork"):

@@ -11,7 +11,7 @@ from infobench.divergences.forms import Form
 from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.products import DEPTH
-from infobench.kernels.routines import call_routine
+from infobench.kernels.routines import address_of, call_routine
 from infobench.tiles.features import Spectrum, best_features
 from infobench.tiles.operands import Packer
 
@@ -124,10 +124,10 @@ def _lift(
     tall = -(-count // group) * group
     features, terms = np.empty((tall, width * each)), np.zeros((3, tall))
     for start in range(0, width, DEPTH):
-        source = (np.intp(rows.ctypes.data) + 8 * start, 8 * width, count)
-        stretch = (np.intp(reference.ctypes.data) + 8 * start, min(DEPTH, width - start))
-        packed = (np.intp(features.ctypes.data) + 8 * start * each, 8 * width * each)
-        rest = (np.intp(terms.ctypes.data), 8 * tall, np.intp(constants.ctypes.data))
+        source = (address_of(rows) + 8 * start, 8 * width, count)
+        stretch = (address_of(reference) + 8 * start, min(DEPTH, width - start))
+        packed = (address_of(features) + 8 * start * each, 8 * width * each)
+        rest = (address_of(terms), 8 * tall, address_of(constants))
         call_routine(pack, (*source, *stretch, *packed, *rest))
     for row in range(count):
         terms[1, row] += constants[0]

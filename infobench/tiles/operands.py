@@ -12,12 +12,11 @@ from numba import types
 from numba.core import cgutils
 
 from infobench.divergences.forms import Form, Side
-from infobench.kernels.lanes import FLOAT_TYPES, Lanes, Variable, fma, register_bytes, where
+from infobench.kernels.lanes import Lanes, Variable, fma, register_bytes, row_pointer, where
 from infobench.kernels.pointwise import Pointwise
 from infobench.kernels.products import DEPTH
 from infobench.kernels.routines import routine
 
-_FLOAT64 = np.dtype(np.float64)
 # Offsets are added in runs of this many, which bounds the rounding error of their sum.
 _RUN = 16
 
@@ -123,12 +122,10 @@ def _compiled(shape: _Shape) -> Any:
 def _emit(builder: ir.IRBuilder, shape: _Shape, given: Arguments) -> ir.Value:
     index, group, count = given.count.type, shape.group, len(shape.features)
 
-    def line(start: ir.Value, pitch: ir.Value, row: ir.Value, dtype: np.dtype) -> ir.Value:
-        address = builder.add(start, builder.mul(pitch, row))
-        return builder.inttoptr(address, FLOAT_TYPES[dtype].as_pointer())
+    line = functools.partial(row_pointer, builder)
 
     def splat(start: ir.Value, place: ir.Value) -> Lanes:
-        return Lanes.splat(builder, builder.load(line(start, index(8), place, _FLOAT64)), group)
+        return Lanes.splat(builder, builder.load(line(start, index(8), place)), group)
 
     def least(a: ir.Value, b: ir.Value) -> ir.Value:
         return builder.select(builder.icmp_signed("<", a, b), a, b)
@@ -189,7 +186,7 @@ def _emit(builder: ir.IRBuilder, shape: _Shape, given: Arguments) -> ir.Value:
             with builder.if_then(builder.trunc(given.length, ir.IntType(1))):
                 store(zero.like(1.0), top, given.length)
         for row, value in enumerate((total.get(), size.get() * per_offset, mass.get() * weight)):
-            at = line(given.terms, given.terms_pitch, index(row), _FLOAT64)
+            at = line(given.terms, given.terms_pitch, index(row))
             (Lanes.load(builder, at, top, group) + value).store(at, top)
     return builder.load(any_pole)
 

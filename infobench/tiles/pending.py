@@ -1,8 +1,7 @@
-"""The entries of a tile that still lack a value, and the clusters of rows among them."""
+"""The entries of a tile that still lack a value."""
 
 import math
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -12,25 +11,7 @@ from numba.extending import intrinsic
 
 from infobench.kernels.compile import kernel
 from infobench.kernels.lanes import Lanes
-
-
-class Window(NamedTuple):
-    """Where a tile's values go: array[top:, first:], in a C-ordered float array.
-
-    Kernels take it spread out, as `*window`. They leave alone the skipped entries, whose column
-    in the window is below their row plus `skew`.
-    """
-
-    array: np.ndarray
-    top: int
-    first: int
-    height: int
-    width: int
-    skew: int
-
-    @property
-    def view(self) -> np.ndarray:
-        return self.array[self.top : self.top + self.height, self.first : self.first + self.width]
+from infobench.tiles.window import Window
 
 
 class Pending:
@@ -38,38 +19,24 @@ class Pending:
 
     def __init__(self, window: Window, everything: bool = False) -> None:
         self._window = window
-        self._bits = np.empty((window.height, -(-window.width // 64)), np.uint64)
-        # For each row, its bits; 0 once no cluster is sought around it.
-        self._counts = np.empty(window.height, np.intp)
-        self.count: int = _scan(self._bits, self._counts, everything, *window)
+        self.bits = np.empty((window.height, -(-window.width // 64)), np.uint64)
+        self.counts = np.empty(window.height, np.intp)
+        self.count: int = _scan(self.bits, self.counts, everything, *window)
 
     def places(self) -> tuple[np.ndarray, np.ndarray]:
-        return _places(self._bits, self.count)
+        return _places(self.bits, self.count)
 
-    def fill(self, found: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> int:
-        """Take what `found` has for these rows and columns, NaNs aside; returns how many."""
-        taken = _fill(self._bits, self._counts, found, rows, columns, *self._window[:3])
+    def fill(
+        self, found: np.ndarray, rows: np.ndarray, columns: np.ndarray, bounds: np.ndarray
+    ) -> int:
+        """Take the values that `Sweep` found for clusters, NaNs aside; returns how many."""
+        taken = _fill(self.bits, self.counts, found, rows, columns, bounds, *self._window[:3])
         self.count -= taken
         return taken
 
-    def clusters(self, least: float) -> Iterator[tuple[np.ndarray, np.ndarray, int]]:
-        """Rows and columns that lack values together, and how many, while `least` are left.
-
-        A cluster is the row that lacks most, its columns, and the rows that lack mostly those.
-        If filling in does little for it, its rows are passed over; after a few such, all are.
-        """
-        failures = 0
-        while failures < 3 and self.count >= least:
-            rows, columns, covered = _cluster(self._bits, self._counts)
-            before = self.count
-            if covered >= least:
-                yield rows, columns, covered
-            if 4 * (before - self.count) <= covered:
-                self._counts[rows], failures = 0, failures + 1
-
 
 @intrinsic
-def _bit_count(typing: Any, word: Any) -> Any:
+def bit_count(typing: Any, word: Any) -> Any:
     return types.intp(types.uint64), lambda _, builder, __, values: builder.ctpop(values[0])
 
 
@@ -102,37 +69,31 @@ def _scan(bits: np.ndarray, counts: np.ndarray, everything: bool, *window: Any) 
                 )
             wanted = (full << np.uint64(low)) & (full >> np.uint64(64 - high))
             bits[i, word] = found & wanted if low < high else np.uint64(0)
-            count += _bit_count(bits[i, word])
+            count += bit_count(bits[i, word])
         counts[i], total = count, total + count
     return total
 
 
 @kernel
-def _places(bits: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    rows, columns, found = np.empty(count, np.intp), np.empty(count, np.intp), 0
-    for i in range(len(bits)):
-        for word in range(bits.shape[1]):
-            left = bits[i, word]
-            while left:
-                rows[found], columns[found] = i, 64 * word + np.intp(trailing_zeros(left))
-                found, left = found + 1, left & (left - np.uint64(1))
-    return rows, columns
+def bit_places(words: np.ndarray, places: np.ndarray, start: int) -> int:
+    """List the set bits from places[start] on; returns where the list ends."""
+    for word in range(len(words)):
+        left = words[word]
+        while left:
+            places[start] = 64 * word + np.intp(trailing_zeros(left))
+            start, left = start + 1, left & (left - np.uint64(1))
+    return start
 
 
 @kernel
-def _cluster(bits: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
-    leader = 0
-    for i in range(len(counts)):
-        leader = i if counts[i] > counts[leader] else leader
-    rows, found, covered = np.empty(len(bits), np.intp), 0, 0
+def _places(bits: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    rows, columns, start = np.empty(count, np.intp), np.empty(count, np.intp), 0
     for i in range(len(bits)):
-        shared = 0
-        for word in range(bits.shape[1] if counts[i] else 0):
-            shared += _bit_count(bits[i, word] & bits[leader, word])
-        if 2 * shared > counts[i] and 16 * shared > counts[leader]:
-            rows[found], found, covered = i, found + 1, covered + shared
-    columns = _places(bits[leader : leader + 1 if found else leader], counts[leader])[1]
-    return rows[:found], columns, covered
+        end = bit_places(bits[i], columns, start)
+        for place in range(start, end):
+            rows[place] = i
+        start = end
+    return rows, columns
 
 
 @kernel
@@ -142,19 +103,22 @@ def _fill(
     found: np.ndarray,
     rows: np.ndarray,
     columns: np.ndarray,
+    bounds: np.ndarray,
     array: np.ndarray,
     top: int,
     first: int,
 ) -> int:
     total, one = 0, np.uint64(1)
-    for a in range(len(rows)):
-        i, taken = np.uintp(rows[a]), 0
-        for b in range(len(columns)):
-            j = np.uint64(columns[b])
-            word, bit = j >> np.uint64(6), one << (j & np.uint64(63))
-            if bits[i, word] & bit and not math.isnan(found[a, b]):
-                array[np.uintp(top) + i, np.uintp(first) + j] = found[a, b]
-                bits[i, word] ^= bit
-                taken += 1
-        counts[i], total = max(counts[i] - taken, 0), total + taken
+    for cluster in range(len(bounds) - 1):
+        own = columns[bounds[cluster, 1] : bounds[cluster + 1, 1]]
+        for a in range(bounds[cluster, 0], bounds[cluster + 1, 0]):
+            i, taken = np.uintp(rows[a]), 0
+            for b in range(len(own) if counts[i] else 0):
+                j = np.uint64(own[b])
+                word, bit = j >> np.uint64(6), one << (j & np.uint64(63))
+                if bits[i, word] & bit and not math.isnan(found[a, b]):
+                    array[np.uintp(top) + i, np.uintp(first) + j] = found[a, b]
+                    bits[i, word] ^= bit
+                    taken += 1
+            counts[i], total = counts[i] - taken, total + taken
     return total

@@ -4,6 +4,7 @@ Costs are rough nanoseconds on one thread. They depend on shapes alone, so resul
 on timings or on the thread count.
 """
 
+import math
 from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -14,14 +15,15 @@ import numpy as np
 from infobench.divergences.forms import Form
 from infobench.divergences.record import Divergence
 from infobench.kernels.products import BLOCK
-from infobench.tiles.sweep import Sweep
+from infobench.tiles.sweep import SAMPLE, Sweep
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 # Besides the work on coordinates: for a value by a form, a pair by the term, and a tile.
 _VALUE_COST, _PAIR_COST, TILE_COST = 0.3, 20.0, 1.5e4
 # A tile takes a fraction of a second, and its values and packed rows a few megabytes.
 _LONGEST_TILE, _LARGEST_TILE, _TALLEST_TILE = 3e8, 1_400_000, 1 << 13
-_WORTH_A_THREAD = 3e5
+# Below so many tiles: by what factor a split may add work, and the least tile to split.
+_SPLITS = (2, 1.5, 2.5e5), (8, 1.05, 4e5), (32, 1.02, 2e6), (math.inf, 1.01, 8e6)
 
 
 class Attempt:
@@ -38,16 +40,23 @@ class Attempt:
     def sweep(self) -> Sweep:
         return Sweep(*self._recipe)
 
+    def rates(self, width: int) -> tuple[float, float]:
+        """The cost for each pair, and for each row."""
+        form, share = self.form, self._dtype.itemsize / 8
+        per_pair = _VALUE_COST + (form.link.cost if form.link else 0) + width * form.cost * share
+        return per_pair, width * form.entry_cost
+
     def cost(self, n: int, m: int, width: int) -> float:
-        form, product = self.form, self.form.product
+        product, (per_pair, per_row) = self.form.product, self.rates(width)
         n, m = max(n, product.rows), max(m, product.columns(self._dtype))
-        per_value = _VALUE_COST + width * form.cost * self._dtype.itemsize / 8
-        return n * m * per_value + (n + m) * width * form.entry_cost
+        return n * m * per_pair + (n + m) * per_row
 
 
 class Plan(NamedTuple):
-    # The cheapest first.
-    attempts: list[Attempt]
+    # With their costs for a tile, the cheapest first; only those that cost less than the term.
+    attempts: dict[Attempt, float]
+    # Whether it is worth trying each on a sample of a tile first.
+    samples: bool
     # The cheapest of them that is accurate within a tight cluster, whatever the rows' dtype.
     for_clusters: Attempt | None
     tile_shape: tuple[int, int]
@@ -88,22 +97,27 @@ class _Planner:
             by_forms = (attempt.cost(height, length, width) for attempt in self._attempts)
             return TILE_COST + min([height * length * pair_cost, *by_forms])
 
-        def with_repairs(attempt: Attempt) -> float:
-            return attempt.cost(*shape, width) * (1 if attempt.form.is_centred else 1.08)
-
         shape, count = (max(n, 1), max(m, 1)), 1
         while shape != (1, 1):
             halves = _halved(*shape, square)
             parts = -(-shape[0] // halves[0]) * -(-shape[1] // halves[1])
             # Each tile packs its own rows, so smaller ones add work. More threads can repay it.
-            allowed = 1.5 if count == 1 else 1.06 if count < 16 else 1.02
+            allowed, least = next(step for most, *step in _SPLITS if count < most)
             whole = cost(*shape)
-            pays = whole > _WORTH_A_THREAD and _total(cost, shape, halves) < allowed * whole
+            pays = whole > least and _total(cost, shape, halves) < allowed * whole
             fits = whole < _LONGEST_TILE and shape[0] * shape[1] <= _LARGEST_TILE
             if fits and shape[0] <= _TALLEST_TILE and not pays:
                 break
             shape, count = halves, count * parts
-        return Plan(sorted(self._attempts, key=with_repairs), self._for_clusters, shape, pair_cost)
+        # A centred form leaves fewer pairs to repair, so it wins a near tie.
+        area = shape[0] * shape[1]
+        costs = {
+            a: a.cost(*shape, width) + 0.03 * area * (not a.form.is_centred) for a in self._attempts
+        }
+        ranked = sorted(costs, key=costs.__getitem__)
+        attempts = {a: costs[a] for a in ranked if costs[a] < area * pair_cost + 3 * TILE_COST}
+        samples = len(attempts) > 1 and costs[ranked[0]] > 10 * ranked[0].cost(*SAMPLE, width)
+        return Plan(attempts, samples, self._for_clusters, shape, pair_cost)
 
 
 def _total(

@@ -7,7 +7,7 @@ import numpy as np
 
 from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel
-from infobench.tiles.pending import Window
+from infobench.tiles.window import Window
 
 
 def pole_masks(divergence: Divergence, rows: np.ndarray, position: int) -> np.ndarray:

@@ -13,8 +13,9 @@ from infobench.divergences.record import Divergence
 from infobench.divergences.sums import TermSum
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.pointwise import BATCH, PADDING, evaluate
-from infobench.tiles.pending import Pending, Window
-from infobench.tiles.tile import Source, Tile, deliver, link_handle, margin
+from infobench.tiles.pending import Pending
+from infobench.tiles.tile import Source, Tile, link_handle, margin
+from infobench.tiles.window import Window, deliver
 
 _TILE_WIDTH, _TILE_AREA, _TERMS_PER_TILE = 3072, 48 * 3072, 1 << 23
 
@@ -112,16 +113,17 @@ def _settle(
 
     Each side has three rows: offsets, thresholds and masses.
     """
-    array, top, first, height, width, skew = window
-    unknown, spare = False, np.empty(width + PADDING)
-    for i in range(height):
-        start, offset, threshold = min(max(i + skew, 0), width), left[0, i], left[1, i]
-        sums, out = totals[i], array[top + i, first + start :]
+    height, width, skew = window[3:]
+    lacks, spare, masses = 0, np.empty(width + PADDING), (left[2], right[2])
+    for i in range(min(height, width - skew)):
+        start, offset, threshold, sums = max(i + skew, 0), left[0, i], left[1, i], totals[i]
         for j in range(np.uintp(start), np.uintp(width)):
             value = offset + right[0, j] + sums[j]
             sums[j] = value if (value >= threshold + right[1, j]) & (value < math.inf) else math.nan
-        unknown |= deliver(sums[start:], link, left[2, i], right[2, start:], spare, out)
-    return unknown
+        lacks |= deliver(
+            sums[start:], width - start, (i, i + 1, start, width), link, masses, spare, window
+        )
+    return lacks != 0
 
 
 @kernel

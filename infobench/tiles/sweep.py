@@ -1,28 +1,31 @@
-"""One fast form over one block of pairs, from the rows to checked values, in a single kernel.
+"""One fast form over blocks of pairs, from the rows to checked values, in a single kernel.
 
 Rows are packed a stretch of coordinates at a time, into room that stays in cache. So a block
 shares nothing with others, and its memory does not grow with the rows' width.
 """
 
+import math
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from infobench.divergences.forms import Form
-from infobench.kernels.compile import kernel, readonly
+from infobench.kernels.compile import kernel
 from infobench.kernels.microkernel import microkernel
 from infobench.kernels.pointwise import PADDING
 from infobench.kernels.products import BLOCK, DEPTH
-from infobench.kernels.routines import call_routine
+from infobench.kernels.routines import address_of, call_routine
+from infobench.tiles.clusters import WHOLE, means_of
 from infobench.tiles.operands import Packer
-from infobench.tiles.pending import Window
-from infobench.tiles.tile import deliver, link_handle, margin
+from infobench.tiles.tile import link_handle, margin
+from infobench.tiles.window import NO_SKEW, Window, deliver
 
 # So many bytes of the right side stay in the second-level cache while all strips pass over them.
-_RIGHT_BYTES = 3 << 16
-_MOST_COLUMNS = 12 * BLOCK
-_NOTHING = np.zeros(DEPTH)
+_RIGHT_BYTES, _MOST_COLUMNS = 3 << 16, 12 * BLOCK
+# The rows and columns of a trial.
+SAMPLE = 12, 16
+_NO_REFERENCE = np.zeros((1, DEPTH))
 
 
 class Block(NamedTuple):
@@ -30,6 +33,13 @@ class Block(NamedTuple):
 
     rows: np.ndarray
     thresholds: np.ndarray = np.empty(0)
+
+
+class Outcome(NamedTuple):
+    # The share of NaNs in a trial that had too many, so that nothing was written; or else 0.
+    refused: float
+    may_lack: bool
+    has_pole: bool
 
 
 class Sweep:
@@ -53,46 +63,37 @@ class Sweep:
         self._product = microkernel(form.product, dtype)
         self._settings = lru_cache(maxsize=16)(self._settings_for)
 
-    def __call__(self, left: Block, right: Block, window: Window) -> tuple[bool, bool]:
-        """Write the values; tell if any may be NaN, and if any row has an entry at a pole."""
-        form, X, Y = self._form, left.rows, right.rows
-        reference, parameter = _NOTHING, 0.0
-        if form.is_centred:
-            reference = mean_of(X, Y)[0]
-        elif form.level is not None:
-            level, parameter = form.level(mean_of(X[:: len(X) // 8 + 1].copy(), Y[:1])[0])
-            reference = np.full(DEPTH, level)
-        blocks = X.view(np.uint8), Y.view(np.uint8), left.thresholds, right.thresholds
-        return _sweep(*blocks, reference, parameter, *self._settings(X.shape[1]), *window)
+    def __call__(
+        self,
+        left: Block,
+        right: Block,
+        window: Window,
+        tolerated: float = 1.0,
+        bounds: np.ndarray = WHOLE,
+    ) -> Outcome:
+        """Write the values, unless more than the `tolerated` share of a sample are NaN.
 
-    def _settings_for(self, width: int) -> tuple[Any, ...]:
+        With `bounds`, each of those clusters is taken alone, and its values start at the
+        window's left edge.
+        """
+        form, X, Y = self._form, left.rows, right.rows
+        references, parameter = _NO_REFERENCE, 0.0
+        if form.is_centred:
+            references = means_of(X, Y, bounds, form.is_centre_free)[0]
+        elif form.level is not None:
+            level, parameter = form.level(means_of(X, Y, WHOLE, True)[0][0])
+            references = _NO_REFERENCE + level
+        blocks = X.view(np.uint8), Y.view(np.uint8), left.thresholds, right.thresholds, bounds
+        settings = self._settings(X.shape[1])
+        return Outcome(*_sweep(*blocks, references, parameter, tolerated, *settings, *window))
+
+    def _settings_for(self, width: int) -> tuple[np.ndarray, np.ndarray]:
         (left, right), form = self._packers, self._form
         addresses = left.address, right.address, self._product.address, link_handle(form.link)
-        sizes = width, left.features, form.product.group, self._itemsize, left.group, *self._lanes
-        return left.constants(width), right.constants(width), form.scale, addresses, sizes
-
-
-def mean_of(X: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, bool]:
-    """The mean of all these rows, and whether they are equal. If it overflows, forms give NaN."""
-    return _mean(readonly(X), readonly(Y))
-
-
-@kernel
-def _mean(X: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, bool]:
-    width, equal = X.shape[1], True
-    mean = np.zeros(width)
-    # Gaps from one of the rows keep the mean within their range, whatever the rounding.
-    for start in range(0, width, 1024):
-        first, last = np.uintp(start), np.uintp(min(start + 1024, width))
-        for rows in (X, Y):
-            for i in range(len(rows)):
-                for k in range(first, last):
-                    gap = np.float64(rows[i, k]) - np.float64(X[0, k])
-                    mean[k] += gap
-                    equal &= gap == 0
-        for k in range(first, last):
-            mean[k] = X[0, k] + mean[k] / (len(X) + len(Y))
-    return mean, equal
+        shape = width, left.features, form.product.group, self._itemsize, form.is_centred
+        constants = left.constants(width), right.constants(width)
+        counts = *addresses, *shape, left.group, right.group, *self._lanes, 1 + len(constants[0])
+        return np.array(counts), np.concatenate([[form.scale], *constants])
 
 
 @kernel
@@ -101,110 +102,125 @@ def _sweep(
     Y: np.ndarray,
     left_thresholds: np.ndarray,
     right_thresholds: np.ndarray,
+    bounds: np.ndarray,
+    references: np.ndarray,
+    parameter: float,
+    tolerated: float,
+    counts: np.ndarray,
+    constants: np.ndarray,
+    *window: Any,
+) -> tuple[float, bool, bool]:
+    """X and Y come as bytes, so that one kernel serves both dtypes."""
+    array, top, first, height, width, skew = window
+    may_lack = has_pole = False
+    for turn in range(-1 if tolerated < 1 else 0, max(len(bounds) - 1, 1)):
+        rows, columns, target = slice(0, height, 1), slice(0, width, 1), window
+        if turn < 0:
+            down, across = -(-height // SAMPLE[0]), -(-width // SAMPLE[1])
+            rows, columns = slice(down // 2, height, down), slice(0, width, across)
+            tall, wide = len(X[rows]), len(Y[columns])
+            target = (np.empty((tall, wide), array.dtype), 0, 0, tall, wide, NO_SKEW)
+        elif len(bounds):
+            rows = slice(bounds[turn, 0], bounds[turn + 1, 0], 1)
+            columns = slice(bounds[turn, 1], bounds[turn + 1, 1], 1)
+            target = (array, top + rows.start, first, len(X[rows]), len(Y[columns]), skew)
+        thresholds = left_thresholds[rows], right_thresholds[columns]
+        reference = references[min(max(turn, 0), len(references) - 1)]
+        lacks, poles = _block(
+            X[rows], Y[columns], thresholds, reference, parameter, counts, constants, target
+        )
+        if turn >= 0:
+            may_lack, has_pole = may_lack | lacks, has_pole | poles
+        elif lacks:
+            failed = 0
+            for value in target[0].flat:
+                failed += math.isnan(value)
+            if failed > tolerated * target[0].size:
+                return failed / target[0].size, True, False
+    return 0.0, may_lack, has_pole
+
+
+@kernel
+def _block(
+    X: np.ndarray,
+    Y: np.ndarray,
+    thresholds: tuple[np.ndarray, np.ndarray],
     reference: np.ndarray,
     parameter: float,
-    left_constants: np.ndarray,
-    right_constants: np.ndarray,
-    scale: float,
-    addresses: tuple[int, ...],
-    sizes: tuple[int, ...],
-    array: np.ndarray,
-    top: int,
-    first: int,
-    height: int,
-    width: int,
-    skew: int,
+    counts: np.ndarray,
+    constants: np.ndarray,
+    window: tuple[Any, ...],
 ) -> tuple[bool, bool]:
-    """X and Y come as bytes, so that one kernel serves both dtypes."""
-    pack_left, pack_right, product, link = addresses
-    coordinates, features, step, itemsize, group, rows, columns = sizes
-    stretch = min(coordinates, DEPTH // features)
-    is_deep, most_depth = stretch < coordinates, -(-stretch * features // step) * step
-    tall, wide = -(-height // group) * group, -(-width // columns) * columns
-    span = max(_RIGHT_BYTES // (most_depth * itemsize * BLOCK), 1) * BLOCK
-    span = min(span, _MOST_COLUMNS, wide)
+    array, top, first, height, width, skew = window
+    pack_left, pack_right, product, link = counts[0], counts[1], counts[2], counts[3]
+    coordinates, features, step, itemsize = counts[4], counts[5], counts[6], counts[7]
+    is_centred, left_group, right_group = counts[8], counts[9], counts[10]
+    rows, columns, right_constants = counts[11], counts[12], counts[13]
+    stretch, entry = min(coordinates, DEPTH // features), X.shape[1] // coordinates
+    is_deep, line = stretch < coordinates, _up_to(stretch * features, step) * itemsize
+    tall, wide = _up_to(height, left_group), _up_to(width, right_group)
+    span = min(_RIGHT_BYTES // line, _MOST_COLUMNS, wide) // right_group * right_group
 
     # Totals wait between stretches if there are several. Otherwise one strip's room serves all.
-    totals = np.empty((tall, wide) if is_deep else (rows, span))
-    terms, spare = np.empty((3, tall + wide)), np.empty(span + PADDING)
+    pitch = 8 * (wide if is_deep else span)
+    room = np.empty((span + tall) * line // 8 + (tall if is_deep else rows) * pitch // 8 + 8)
+    right = _up_to(address_of(room), 64)
+    left, totals = right + span * line, right + (span + tall) * line
+    sums, spare = np.empty(rows * span), np.empty(rows * span + PADDING)
+    terms = np.empty((3, tall + wide))
     for place in range(tall + wide):
-        terms[0, place], terms[1, place], terms[2, place] = 0.0, left_constants[0], 0.0
-    for place in range(len(left_thresholds)):
-        terms[1, place] += left_thresholds[place]
-    for place in range(len(right_thresholds)):
-        terms[1, tall + place] += right_thresholds[place]
-    right_bytes = span * most_depth * itemsize
-    room = np.empty(right_bytes + tall * most_depth * itemsize + 64, np.uint8)
-    right = (np.intp(room.ctypes.data) + 63) & -64
-    left, sums, terms_at = (
-        right + right_bytes,
-        np.intp(totals.ctypes.data),
-        np.intp(terms.ctypes.data),
-    )
-    terms_pitch, pitch, entry = terms.strides[0], totals.strides[0], X.shape[1] // coordinates
+        terms[0, place], terms[1, place], terms[2, place] = 0.0, constants[1], 0.0
+    for side in range(2):
+        for place in range(len(thresholds[side])):
+            terms[1, side * tall + place] += thresholds[side][place]
+    left_terms, right_terms = address_of(terms), address_of(terms) + 8 * tall
+    masses, terms_pitch = (terms[2], terms[2, tall:]), terms.strides[0]
+    scale, size = address_of(constants), np.intp(array.itemsize)
 
-    unknown = poles = 0
+    lacks = poles = 0
     for start in range(0, coordinates, stretch):
         length = min(stretch, coordinates - start)
-        depth, is_last = -(-length * features // step) * step, start + length == coordinates
-        strip_pitch, panel_pitch = rows * depth * itemsize, columns * depth * itemsize
-        # A reference that is one number throughout covers one stretch only.
-        at = np.intp(reference.ctypes.data) + (8 * start if len(reference) == coordinates else 0)
-        source = (np.intp(X.ctypes.data) + start * entry, X.shape[1], height, at, length)
-        target = (left, strip_pitch, terms_at, terms_pitch, np.intp(left_constants.ctypes.data))
-        poles |= call_routine(pack_left, (*source, *target))
+        depth, is_last = _up_to(length * features, step), start + length == coordinates
+        line, part = depth * itemsize, (address_of(reference) + 8 * start * is_centred, length)
+        source = (address_of(X) + start * entry, X.strides[0], height)
+        target = (left, rows * line, left_terms, terms_pitch, scale + 8)
+        poles |= call_routine(pack_left, source + part + target)
         for begin in range(0, width, span):
-            end, right_terms = min(begin + span, width), terms_at + 8 * (tall + begin)
-            corner = np.intp(Y.ctypes.data) + begin * Y.shape[1] + start * entry
-            source = (corner, Y.shape[1], end - begin, at, length)
-            target = (
-                right,
-                panel_pitch,
-                right_terms,
-                terms_pitch,
-                np.intp(right_constants.ctypes.data),
+            end, own = min(begin + span, width), scale + 8 * right_constants
+            source = (
+                address_of(Y) + begin * Y.strides[0] + start * entry,
+                Y.strides[0],
+                end - begin,
             )
-            poles |= call_routine(pack_right, (*source, *target))
+            target = (right, columns * line, right_terms + 8 * begin, terms_pitch, own)
+            poles |= call_routine(pack_right, source + part + target)
             for i in range(0, min(height, end - skew), rows):
                 j = begin + max(i + skew - begin, 0) // columns * columns
                 while j < end:
-                    # Whole blocks go straight to their places; the rest, by way of the totals.
+                    # Whole register blocks go straight to their places; the rest, by `deliver`.
                     whole = j + (end - j) // columns * columns
-                    clear = j + -(-(i + rows - 1 + skew - j) // columns) * columns
-                    may_skip = is_last and not link and i + rows <= height
-                    is_direct = may_skip and clear <= j < whole
-                    stop = whole if is_direct else clear if may_skip and j < clear < whole else end
-                    row, column = (i, j) if is_deep else (0, j - begin)
-                    corner = sums + row * pitch + 8 * column
-                    out = (corner if is_last else 0, pitch, 8)
+                    clear = j + _up_to(i + rows - 1 + skew - j, columns)
+                    is_direct, stop = False, end
+                    if is_last and not link and i + rows <= height and max(j, clear) < whole:
+                        is_direct, stop = clear <= j, whole if clear <= j else clear
+                    count = _up_to(stop - j, columns)
+                    out = (address_of(sums) if is_last else 0, 8 * count, 8)
                     if is_direct:
-                        place = (top + i) * array.strides[0] + (first + j) * array.itemsize
-                        out = (
-                            np.intp(array.ctypes.data) + place,
-                            array.strides[0],
-                            np.intp(array.itemsize),
-                        )
-                    operands = (
-                        left + i // rows * strip_pitch,
-                        right + (j - begin) // columns * panel_pitch,
-                        panel_pitch,
-                        -(-(stop - j) // columns),
-                        depth,
-                        parameter,
-                    )
-                    ending = (scale, terms_at + 8 * i, terms_at + 8 * (tall + j), terms_pitch)
-                    failed = call_routine(product, (*operands, corner, pitch, start, *out, *ending))
-                    unknown |= failed if is_direct else 0
-                    for r in range(min(rows, height - i) if is_last and not is_direct else 0):
-                        low = min(max(i + r + skew, j), stop)
-                        unknown |= deliver(
-                            totals[row + r, column + low - j : column + stop - j],
-                            link,
-                            terms[2, i + r],
-                            terms[2, tall + low :],
-                            spare,
-                            array[top + i + r, first + low :],
-                        )
-                    j = stop
-    room[0] = terms[0, 0] = totals[0, 0] = 0  # Numba frees an array after its last use by name
-    return unknown != 0, poles != 0
+                        corner = (top + i) * array.strides[0] + (first + j) * size
+                        out = (address_of(array) + corner, array.strides[0], size)
+                    packed = (left + i * line, right + (j - begin) * line, columns * line)
+                    waiting = (totals + (i * pitch + 8 * j if is_deep else 0), pitch, start)
+                    ending = (scale, left_terms + 8 * i, right_terms + 8 * j, terms_pitch)
+                    sizes = (count // columns, depth, parameter)
+                    failed = call_routine(product, packed + sizes + waiting + out + ending)
+                    if is_last and not is_direct:
+                        strip = (i, min(i + rows, height), j, stop)
+                        failed = deliver(sums, count, strip, link, masses, spare, window)
+                    lacks, j = lacks | failed, stop
+    room[0] = terms[0, 0] = 0  # Numba frees an array after the last use of its name
+    return lacks != 0, poles != 0
+
+
+@kernel
+def _up_to(count: int, unit: int) -> int:
+    return -(-count // unit) * unit

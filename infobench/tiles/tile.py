@@ -1,6 +1,5 @@
 """What dense and sparse tiles share: the acceptance test, and the repair of what fails it."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +8,11 @@ from infobench.divergences.inputs import Rows
 from infobench.divergences.record import Divergence
 from infobench.divergences.sums import Link
 from infobench.kernels.compile import kernel
-from infobench.kernels.pointwise import evaluate
-from infobench.tiles.pending import Pending, Window
+from infobench.tiles.pending import Pending
+from infobench.tiles.window import NO_SKEW, Window
 
 # The accuracy promise for matrices, less the share kept for errors relative to the value.
 _TOLERANCE = {np.dtype("f4"): 0.65e-4, np.dtype("f8"): 0.9e-10}
-
-# The skew at which no entry is skipped.
-NO_SKEW = -(1 << 62)
 
 
 class Tile(NamedTuple):
@@ -81,32 +77,6 @@ class Source:
 
 def link_handle(link: Link | None) -> int:
     return link.function.handle if link else 0
-
-
-@kernel
-def deliver(
-    sums: np.ndarray,
-    link: int,
-    own_mass: float,
-    masses: np.ndarray,
-    spare: np.ndarray,
-    out: np.ndarray,
-) -> bool:
-    """Write one row's checked sums to `out`, through the link if any; tell if a value is NaN.
-
-    `spare` is room for the row, and `PADDING` more.
-    """
-    count, unknown = len(sums), False
-    for j in range(count if link else 0):
-        spare[j] = own_mass + masses[j]
-    if link:
-        evaluate(link, sums, spare, spare, count)
-    values = spare if link else sums
-    for j in range(count):
-        value = math.nan if math.isnan(sums[j]) else values[j]
-        out[j] = value
-        unknown |= math.isnan(value)
-    return unknown
 
 
 @kernel

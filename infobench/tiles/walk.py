@@ -10,7 +10,8 @@ from infobench.divergences.record import Divergence
 from infobench.kernels.threads import run_tasks, spans
 from infobench.tiles.dense import DenseTiles, FactoredTiles
 from infobench.tiles.sparse import SparseTiles
-from infobench.tiles.tile import NO_SKEW, Source, Tile
+from infobench.tiles.tile import Source, Tile
+from infobench.tiles.window import NO_SKEW
 
 Result = TypeVar("Result")
 
@@ -31,10 +32,12 @@ def tile_source(divergence: Divergence, X: Rows, Y: Rows) -> Source:
 def _mostly_zero(divergence: Divergence, X: np.ndarray, Y: np.ndarray) -> bool:
     """Whether dense rows share so few coordinates that the inverted index is faster."""
     n, m = len(X), len(Y)
+    if n * m * X.shape[1] < 1 << 24:
+        return False
     dense_cost = divergence.forms[0].cost if divergence.forms else divergence.term_cost
     # Converting costs about 8 ns an entry, and a shared coordinate 10.
     spare = dense_cost - 8 * (1 / n + 1 / m) - 8 / X.shape[1]
-    if spare <= 0 or n * m * X.shape[1] < 1 << 24:
+    if spare <= 0:
         return False
     left, right = (np.mean(rows[:: len(rows) // 16 + 1] != 0, axis=0) for rows in (X, Y))
     return 10 * np.mean(left * right) < spare
