@@ -66,12 +66,9 @@ def _entropy_offset(p: Lanes, level: Lanes) -> Lanes:
     return where(p > 0.0, 0.5 * p * log_ratio(p, level), 0.0)
 
 
-def _typical_level(mean: np.ndarray) -> tuple[float, float]:
-    """Logarithms are taken against a typical entry, so that the entropies stay small.
-
-    It lies between the plain average of the entries and the average weighted by themselves.
-    """
-    shift = round(math.log2(np.einsum("i,i", mean, mean) / len(mean)) / 2)
+def _typical_level(width: int) -> tuple[float, float]:
+    """Logarithms are taken against the average entry, so that the entropies stay small."""
+    shift = -round(math.log2(width))
     return 2.0**shift * math.sqrt(0.5), float(shift)
 
 

@@ -47,6 +47,10 @@ class Factor:
             ) ** 2 * squares
 
 
+def _no_level(width: int) -> tuple[float, float]:
+    return 0.0, 0.0
+
+
 def _exact(dtype: np.dtype, depth: int, rounding: float) -> float:
     return 0.0
 
@@ -77,8 +81,8 @@ class Form:
     is_centred: bool = False
     # Whether any point near the rows will do. Otherwise a zero in it may be a pole.
     is_centre_free: bool = False
-    # Or else: from the rows' mean, the reference of all entries and the product's parameter.
-    level: Callable[[np.ndarray], tuple[float, float]] | None = None
+    # Or else: from the rows' width, the reference of all entries and the product's parameter.
+    level: Callable[[int], tuple[float, float]] = _no_level
     # Whether it is accurate within a tight cluster of rows, if it is given that cluster alone.
     suits_clusters: bool = False
     factor: Factor | None = None

@@ -56,7 +56,7 @@ def callback(
 def readonly(array: np.ndarray) -> np.ndarray:
     """A read-only view. Numba compiles once for each value of that flag, so inputs settle it."""
     view = array.view()
-    view.setflags(False)
+    view.setflags(write=False)
     return view
 
 

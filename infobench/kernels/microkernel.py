@@ -1,6 +1,7 @@
 """The inner loop of a `Product`: one strip of rows against a run of panels, in registers."""
 
 import math
+import operator
 from functools import cache, reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -92,11 +93,10 @@ class _Emitter:
                         before = Lanes.load(builder, place, column, self.width)
                         total.set(self.product.merge(before, total.get()))
                 with builder.if_else(builder.and_(is_last, self._is_set(given.out))) as branches:
-                    with branches[0]:
-                        with builder.if_else(is_single) as kinds:
-                            for dtype, kind in zip(FLOAT_TYPES, kinds, strict=True):
-                                with kind:
-                                    self._finish(totals, column, dtype)
+                    with branches[0], builder.if_else(is_single) as kinds:
+                        for dtype, kind in zip(FLOAT_TYPES, kinds, strict=True):
+                            with kind:
+                                self._finish(totals, column, dtype)
                     with branches[1]:
                         for place, total in zip(places, totals.values(), strict=True):
                             total.get().store(place, column)
@@ -130,22 +130,25 @@ class _Emitter:
         )
         # Loaded here, so that it holds no register during the fold.
         scale = self._splat(self._line(given.scale_at, index(0), 0), index(0))
-        least = together = None
+        values = []
         for row, total in totals.items():
             offsets = Lanes.load(builder, right[0], column, self.width)
             value = fma(total.get(), scale, offsets) + self._splat(left[0], index(row))
             value.to(dtype).store(self._line(given.out, given.out_pitch, row, dtype), column)
-            least, together = (minimum(least, value), together + value) if row else (value, value)
+            values.append(value)
+        least, together = reduce(minimum, values), reduce(operator.add, values)
         thresholds = Lanes.load(builder, right[1], column, self.width)
         doubtful = _fails(least, together, self._splat(self.highest, index(0)) + thresholds)
-        with builder.if_then(doubtful.any(), likely=False):
-            with cgutils.for_range(builder, index(len(totals))) as loop:
-                line = row_pointer(builder, given.out, given.out_pitch, loop.index, dtype)
-                value = Lanes.load(builder, line, column, self.width).widened()
-                fails = _fails(value, value, self._splat(left[1], loop.index) + thresholds)
-                where(fails, math.nan, value).to(dtype).store(line, column)
-                lacks = builder.zext(fails.any(), index)
-                builder.store(builder.or_(builder.load(self.failed), lacks), self.failed)
+        with (
+            builder.if_then(doubtful.any(), likely=False),
+            cgutils.for_range(builder, index(len(totals))) as loop,
+        ):
+            line = row_pointer(builder, given.out, given.out_pitch, loop.index, dtype)
+            value = Lanes.load(builder, line, column, self.width).widened()
+            fails = _fails(value, value, self._splat(left[1], loop.index) + thresholds)
+            where(fails, math.nan, value).to(dtype).store(line, column)
+            lacks = builder.zext(fails.any(), index)
+            builder.store(builder.or_(builder.load(self.failed), lacks), self.failed)
 
     def _line(
         self, start: ir.Value, pitch: ir.Value, row: int, dtype: Any = np.float64

@@ -42,7 +42,7 @@ def means_of(
 
     A `rough` one looks at a few of the rows only. If a mean overflows, forms give NaN.
     """
-    return _means(readonly(X), readonly(Y), bounds, _ROUGH if rough else len(X) + len(Y))
+    return _means(readonly(X), readonly(Y), bounds, _ROUGH if rough else len(X) + len(Y) + 1)
 
 
 @kernel
@@ -92,7 +92,7 @@ def _means(
         for start in range(0, width, 1024):
             first, last, taken = np.uintp(start), np.uintp(min(start + 1024, width)), 0
             for rows in (left, right):
-                for i in range(0, len(rows), -(-len(rows) // most)):
+                for i in range(0, len(rows), len(rows) // most + 1):
                     taken += 1
                     for k in range(first, last):
                         gap = np.float64(rows[np.uintp(i), k]) - np.float64(left[0, k])

@@ -42,7 +42,8 @@ class DenseTiles(Source):
             if attempt is not used and 2 * cost + TILE_COST < pending.count * self._plan.pair_cost:
                 found = np.empty(tile.shape)
                 attempt.sweep(left, right, Window(found, 0, 0, *tile.shape, tile.skew))
-                pending.fill(found, *map(np.arange, tile.shape), np.array([(0, 0), tile.shape]))
+                rows, columns = map(np.arange, tile.shape)
+                pending.fill(found, rows, columns, np.array([(0, 0), tile.shape]))
         return pending
 
     def _by_best_form(self, left: Block, right: Block, window: Window) -> tuple[Attempt, Outcome]:
@@ -72,8 +73,9 @@ class DenseTiles(Source):
         (means, equal), sizes = means_of(X, Y, bounds), np.diff(bounds, axis=0)
         found = np.empty((len(rows), sizes[:, 1].max()))
         if attempt is not None and not equal.all():
-            window = Window(found, 0, 0, *found.shape, NO_SKEW)
-            attempt.sweep(*self._blocks(X, Y, means, sizes), window, bounds=bounds)
+            window = Window(found, 0, 0, len(found), found.shape[1], NO_SKEW)
+            left, right = self._blocks(X, Y, means, sizes)
+            attempt.sweep(left, right, window, bounds=bounds)
         else:
             found.fill(np.nan)
         found[np.repeat(equal, sizes[:, 0])] = 0.0
@@ -97,8 +99,8 @@ class FactoredTiles(DenseTiles):
         factor = divergence.forms[0].factor
         assert factor is not None
         self._factor, self._margin = factor, margin(X.dtype, None)
-        samples = (as_dense(rows[:: rows.shape[0] // 16 + 1].copy()) for rows in (X, Y))
-        self._origin = means_of(*samples)[0]
+        left, right = (as_dense(rows[:: rows.shape[0] // 16 + 1].copy()) for rows in (X, Y))
+        self._origin = means_of(left, right)[0]
         self._kept: dict[tuple[int, int, int], tuple[threading.Lock, list[Block]]] = {}
         self.bytes_per_row = 8 * factor.matrix.shape[1]
         super().__init__(divergence, X, Y)

@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 import operator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,10 +85,20 @@ class Packer:
         register = register_bytes() // 8
         self.group = max(math.lcm(lanes, register), 2 * register)
         self.features = len(side.features)
-        *features, offset, opposite = map(_blank, formulas)
-        flags = form.is_centred, weight is not None
-        layout = lanes, self.group, self.features % form.product.group > 0, source, dtype
-        self._routine = _compiled(_Shape(tuple(features), offset, opposite, poles, *flags, *layout))
+        shape = _Shape(
+            tuple(map(_blank, side.features)),
+            side.offset and _blank(side.offset),
+            opposite and _blank(opposite),
+            poles,
+            form.is_centred,
+            weight is not None,
+            lanes,
+            self.group,
+            self.features % form.product.group > 0,
+            source,
+            dtype,
+        )
+        self._routine = _compiled(shape)
         self.address: int = self._routine.address
 
     def constants(self, width: int) -> np.ndarray:
@@ -104,8 +115,8 @@ class Packer:
         return np.array([*scaled, max(per_feature, 2.0**-1022), self._weight, *self._parameters])
 
 
-def _blank(formula: Pointwise | None) -> Any:
-    return formula and Pointwise(formula.formula, (0.0,) * len(formula.parameters), formula.swapped)
+def _blank(formula: Pointwise) -> Pointwise:
+    return Pointwise(formula.formula, (0.0,) * len(formula.parameters), formula.swapped)
 
 
 @functools.cache
@@ -142,8 +153,7 @@ def _emit(builder: ir.IRBuilder, shape: _Shape, given: Arguments) -> ir.Value:
     constants = (splat(given.constants, index(place)) for place in itertools.count(1))
     per_offset, per_feature, weight = itertools.islice(constants, 3)
     *features, offset, opposite = (
-        formula and _bound(formula, list(itertools.islice(constants, len(formula.parameters))))
-        for formula in (*shape.features, shape.offset, shape.opposite)
+        _bound(formula, constants) for formula in (*shape.features, shape.offset, shape.opposite)
     )
     zero, last_row = weight.like(0.0), builder.sub(given.count, index(1))
     any_pole = cgutils.alloca_once_value(builder, index(0))
@@ -191,5 +201,9 @@ def _emit(builder: ir.IRBuilder, shape: _Shape, given: Arguments) -> ir.Value:
     return builder.load(any_pole)
 
 
-def _bound(formula: Pointwise, parameters: list[Lanes]) -> Any:
+def _bound(formula: Pointwise | None, constants: Iterator[Lanes]) -> Any:
+    """The formula on `Lanes`, with the next of the constants as its parameters."""
+    if formula is None:
+        return None
+    parameters = list(itertools.islice(constants, len(formula.parameters)))
     return lambda x, c: formula.formula(*((c, x) if formula.swapped else (x, c)), *parameters)

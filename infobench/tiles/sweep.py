@@ -25,7 +25,6 @@ from infobench.tiles.window import NO_SKEW, Window, deliver
 _RIGHT_BYTES, _MOST_COLUMNS = 3 << 16, 12 * BLOCK
 # The rows and columns of a trial.
 SAMPLE = 12, 16
-_NO_REFERENCE = np.zeros((1, DEPTH))
 
 
 class Block(NamedTuple):
@@ -77,23 +76,21 @@ class Sweep:
         window's left edge.
         """
         form, X, Y = self._form, left.rows, right.rows
-        references, parameter = _NO_REFERENCE, 0.0
+        references, *settings = self._settings(X.shape[1])
         if form.is_centred:
             references = means_of(X, Y, bounds, form.is_centre_free)[0]
-        elif form.level is not None:
-            level, parameter = form.level(means_of(X, Y, WHOLE, True)[0][0])
-            references = _NO_REFERENCE + level
         blocks = X.view(np.uint8), Y.view(np.uint8), left.thresholds, right.thresholds, bounds
-        settings = self._settings(X.shape[1])
-        return Outcome(*_sweep(*blocks, references, parameter, tolerated, *settings, *window))
+        return Outcome(*_sweep(*blocks, tolerated, references, *settings, *window))
 
-    def _settings_for(self, width: int) -> tuple[np.ndarray, np.ndarray]:
+    def _settings_for(self, width: int) -> tuple[Any, ...]:
         (left, right), form = self._packers, self._form
         addresses = left.address, right.address, self._product.address, link_handle(form.link)
         shape = width, left.features, form.product.group, self._itemsize, form.is_centred
         constants = left.constants(width), right.constants(width)
         counts = *addresses, *shape, left.group, right.group, *self._lanes, 1 + len(constants[0])
-        return np.array(counts), np.concatenate([[form.scale], *constants])
+        level, parameter = form.level(width)
+        numbers = np.concatenate([[form.scale], *constants])
+        return np.full((1, DEPTH), level), parameter, np.array(counts), numbers
 
 
 @kernel
@@ -103,9 +100,9 @@ def _sweep(
     left_thresholds: np.ndarray,
     right_thresholds: np.ndarray,
     bounds: np.ndarray,
+    tolerated: float,
     references: np.ndarray,
     parameter: float,
-    tolerated: float,
     counts: np.ndarray,
     constants: np.ndarray,
     *window: Any,
@@ -175,7 +172,7 @@ def _block(
             terms[1, side * tall + place] += thresholds[side][place]
     left_terms, right_terms = address_of(terms), address_of(terms) + 8 * tall
     masses, terms_pitch = (terms[2], terms[2, tall:]), terms.strides[0]
-    scale, size = address_of(constants), np.intp(array.itemsize)
+    scale, size = address_of(constants), array.itemsize
 
     lacks = poles = 0
     for start in range(0, coordinates, stretch):
@@ -195,15 +192,15 @@ def _block(
             target = (right, columns * line, right_terms + 8 * begin, terms_pitch, own)
             poles |= call_routine(pack_right, source + part + target)
             for i in range(0, min(height, end - skew), rows):
-                j = begin + max(i + skew - begin, 0) // columns * columns
+                j = begin + (max(i + skew - begin, 0) & -columns)
                 while j < end:
                     # Whole register blocks go straight to their places; the rest, by `deliver`.
-                    whole = j + (end - j) // columns * columns
-                    clear = j + _up_to(i + rows - 1 + skew - j, columns)
+                    whole = j + ((end - j) & -columns)
+                    clear = j - (j - (i + rows - 1 + skew) & -columns)
                     is_direct, stop = False, end
                     if is_last and not link and i + rows <= height and max(j, clear) < whole:
                         is_direct, stop = clear <= j, whole if clear <= j else clear
-                    count = _up_to(stop - j, columns)
+                    count = -(j - stop & -columns)
                     out = (address_of(sums) if is_last else 0, 8 * count, 8)
                     if is_direct:
                         corner = (top + i) * array.strides[0] + (first + j) * size

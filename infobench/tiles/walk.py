@@ -1,6 +1,7 @@
 """Visit a divergence matrix tile by tile, on all threads, in bounded memory."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from typing import TypeVar
 
 import numpy as np
@@ -11,7 +12,6 @@ from infobench.kernels.threads import run_tasks, spans
 from infobench.tiles.dense import DenseTiles, FactoredTiles
 from infobench.tiles.sparse import SparseTiles
 from infobench.tiles.tile import Source, Tile
-from infobench.tiles.window import NO_SKEW
 
 Result = TypeVar("Result")
 
@@ -69,28 +69,28 @@ def over_tiles(
 ) -> Iterator[Result]:
     """As `walk`, for `work(tile)` that asks the sources itself."""
     # The most nearly square shape suits every source; a dense one packs fewest rows then.
-    height, width = min((source.tile_shape for source in sources), key=max)
-    if 0 < shape[0] <= height and 0 < shape[1] <= width:
-        yield work(
-            Tile(slice(0, shape[0]), slice(0, shape[1]), NO_SKEW if lowest is None else lowest)
-        )
+    sides = min([source.tile_shape for source in sources], key=max)
+    if 0 < shape[0] <= sides[0] and 0 < shape[1] <= sides[1]:
+        yield from map(work, _tiles((0, shape[0]), (0, shape[1]), sides, lowest))
         return
-    band_rows = _BAND_BYTES // max(sum(source.bytes_per_row for source in sources), 1)
-    tall, wide = (side * min(max(band_rows // side, 2), _BAND_TILES) for side in (height, width))
-
-    for left in spans(shape[0], tall):
-        for right in spans(shape[1], wide):
-            rows = spans(left.stop, height, left.start)
-            columns = spans(right.stop, width, right.start)
-            yield from run_tasks(work, _by_diagonals(rows, columns, lowest))
+    band_rows = _BAND_BYTES // max(sum([source.bytes_per_row for source in sources]), 1)
+    tall, wide = [side * min(max(band_rows // side, 2), _BAND_TILES) for side in sides]
+    for top in range(0, shape[0], tall):
+        for first in range(0, shape[1], wide):
+            band = (top, min(top + tall, shape[0])), (first, min(first + wide, shape[1]))
+            yield from run_tasks(work, _tiles(*band, sides, lowest))
             for source in sources if wide < shape[1] else ():
                 source.forget(1)
         for source in sources:
             source.forget(0)
 
 
-def _by_diagonals(rows: list[slice], columns: list[slice], lowest: int | None) -> list[Tile]:
-    """Tiles in an order in which threads prepare different rows, and the cut ones come last."""
+@lru_cache(maxsize=4)
+def _tiles(
+    left: tuple[int, int], right: tuple[int, int], sides: tuple[int, int], lowest: int | None
+) -> list[Tile]:
+    """A band's tiles, by diagonals: threads prepare different rows, and cut tiles come last."""
+    rows, columns = spans(left[1], sides[0], left[0]), spans(right[1], sides[1], right[0])
     pairs = [
         (span, columns[(shift + place) % len(columns)])
         for shift in reversed(range(len(columns)))

@@ -50,11 +50,11 @@ def deliver(
     count, lacks = right - left, False
     if link:
         for i in range(low, high):
-            own, start = masses[0][i], (i - low) * pitch
+            own, line = masses[0][i], (i - low) * pitch
             for j in range(count):
-                spare[np.uintp(start + j)] = own + masses[1][np.uintp(left + j)]
+                spare[np.uintp(line + j)] = own + masses[1][np.uintp(left + j)]
             for j in range(count, pitch):
-                spare[np.uintp(start + j)] = 1.0
+                spare[np.uintp(line + j)] = 1.0
         evaluate(link, sums, spare, spare, (high - low - 1) * pitch + count)
     values = spare if link else sums
     for i in range(low, high):
@@ -63,4 +63,4 @@ def deliver(
             value = math.nan if math.isnan(sums[start + j]) else values[start + j]
             array[row, corner + j] = value
             lacks |= math.isnan(value)
-    return np.intp(lacks)
+    return int(lacks)
