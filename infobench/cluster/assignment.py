@@ -54,7 +54,8 @@ class Assigner:
         labels = self._screen.nearest(costs)
         crowded = np.flatnonzero(labels == CROWDED)
         if len(crowded):
-            labels[crowded] = _by_tiles(Costs(costs.divergence, take(costs.rows, crowded), centres))
+            rows = take(costs.rows, crowded)
+            labels[crowded] = _by_tiles(Costs(costs.divergence, rows, costs.centres))
         return labels
 
     def estimates(self, centres: np.ndarray) -> np.ndarray:

@@ -20,10 +20,10 @@ _TOLERATED, _PENALTY = 0.08, 2.5
 
 
 class DenseTiles(Source):
-    def __init__(self, divergence: Divergence, X: Rows, Y: Rows) -> None:
+    def __init__(self, divergence: Divergence, X: Rows, Y: Rows, in_place: bool) -> None:
         super().__init__(divergence, X, Y)
         (n, self._width), m = X.shape, Y.shape[0]
-        self._plan = plan_for(divergence, X.dtype, n, m, self._width, X is Y)
+        self._plan = plan_for(divergence, X.dtype, n, m, self._width, X is Y, in_place)
         self.tile_shape = self._plan.tile_shape
 
     def _estimate(self, tile: Tile, window: Window) -> Pending | None:
@@ -95,7 +95,7 @@ class DenseTiles(Source):
 class FactoredTiles(DenseTiles):
     """For a quadratic form, on dense or sparse rows. Tiles share their rows' images."""
 
-    def __init__(self, divergence: Divergence, X: Rows, Y: Rows) -> None:
+    def __init__(self, divergence: Divergence, X: Rows, Y: Rows, in_place: bool) -> None:
         factor = divergence.forms[0].factor
         assert factor is not None
         self._factor, self._margin = factor, margin(X.dtype, None)
@@ -103,7 +103,7 @@ class FactoredTiles(DenseTiles):
         self._origin = means_of(left, right)[0]
         self._kept: dict[tuple[int, int, int], tuple[threading.Lock, list[Block]]] = {}
         self.bytes_per_row = 8 * factor.matrix.shape[1]
-        super().__init__(divergence, X, Y)
+        super().__init__(divergence, X, Y, in_place)
 
     def forget(self, position: int) -> None:
         self._kept = {key: kept for key, kept in self._kept.items() if key[0] != position}

@@ -63,7 +63,7 @@ def fill_matrix(out: np.ndarray, divergence: Divergence, X: Rows, Y: Rows) -> No
     """Write D(X[i]‖Y[j]) into `out`, for rows that are checked and `alike`."""
     if not out.size:
         return
-    out, source = np.asarray(out), tile_source(divergence, X, Y)
+    out, source = np.asarray(out), tile_source(divergence, X, Y, in_place=True)
     mirrored = divergence.symmetric and X is Y
 
     def work(tile: Tile) -> None:

@@ -20,8 +20,10 @@ from infobench.tiles.sweep import SAMPLE, Sweep
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 # Besides the work on coordinates: for a value by a form, a pair by the term, and a tile.
 _VALUE_COST, _PAIR_COST, TILE_COST = 0.3, 20.0, 1.5e4
-# A tile takes a fraction of a second, and its values and packed rows a few megabytes.
-_LONGEST_TILE, _LARGEST_TILE, _TALLEST_TILE = 3e8, 1_400_000, 1 << 13
+# A tile takes a fraction of a second, and its packed rows a few megabytes.
+_LONGEST_TILE, _TALLEST_TILE = 3e8, 1 << 13
+# The most values in a tile: one that is read again from the cache, and one written in place.
+_LARGEST_TILE = {False: 300_000, True: 1_400_000}
 # Below so many tiles: by what factor a split may add work, and the least tile to split.
 _SPLITS = (2, 1.5, 2.5e5), (8, 1.05, 4e5), (32, 1.02, 2e6), (math.inf, 1.01, 8e6)
 
@@ -67,13 +69,19 @@ _planners: WeakKeyDictionary[Divergence, dict[np.dtype, "_Planner"]] = WeakKeyDi
 
 
 def plan_for(
-    divergence: Divergence, dtype: np.dtype, n: int, m: int, width: int, square: bool
+    divergence: Divergence,
+    dtype: np.dtype,
+    n: int,
+    m: int,
+    width: int,
+    square: bool = False,
+    in_place: bool = False,
 ) -> Plan:
     """For n × m pairs of rows. With `square`, tiles are, so that half of them can be skipped."""
     planners = _planners.setdefault(divergence, {})
     if dtype not in planners:
         planners[dtype] = _Planner(divergence, dtype)
-    return planners[dtype].plan(n, m, width, square)
+    return planners[dtype].plan(n, m, width, square, _LARGEST_TILE[in_place])
 
 
 class _Planner:
@@ -90,7 +98,7 @@ class _Planner:
         self._for_clusters = suited[-1] if suited else None
         self.plan = lru_cache(maxsize=64)(self._plan)
 
-    def _plan(self, n: int, m: int, width: int, square: bool) -> Plan:
+    def _plan(self, n: int, m: int, width: int, square: bool, largest: int) -> Plan:
         pair_cost = _PAIR_COST + self._term_cost * width
 
         def cost(height: int, length: int) -> float:
@@ -105,7 +113,7 @@ class _Planner:
             allowed, least = next(step for most, *step in _SPLITS if count < most)
             whole = cost(*shape)
             pays = whole > least and _total(cost, shape, halves) < allowed * whole
-            fits = whole < _LONGEST_TILE and shape[0] * shape[1] <= _LARGEST_TILE
+            fits = whole < _LONGEST_TILE and shape[0] * shape[1] <= largest
             if fits and shape[0] <= _TALLEST_TILE and not pays:
                 break
             shape, count = halves, count * parts

@@ -49,6 +49,7 @@ class Source:
     bytes_per_row = 0
 
     def __init__(self, divergence: Divergence, X: Rows, Y: Rows) -> None:
+        assert X.dtype == Y.dtype and X.shape[1] == Y.shape[1]  # kernels take both as raw bytes
         self._divergence, self._rows = divergence, (X, Y)
 
     def values(self, tile: Tile) -> np.ndarray:

@@ -19,12 +19,15 @@ Result = TypeVar("Result")
 _BAND_BYTES, _BAND_TILES = 1 << 28, 32
 
 
-def tile_source(divergence: Divergence, X: Rows, Y: Rows) -> Source:
-    """What computes the tiles of D(X[i]‖Y[j]), for rows that are checked and `alike`."""
+def tile_source(divergence: Divergence, X: Rows, Y: Rows, in_place: bool = False) -> Source:
+    """What computes the tiles of D(X[i]‖Y[j]), for rows that are checked and `alike`.
+
+    Tiles that are written `in_place`, into a whole matrix, can be larger.
+    """
     if divergence.sparse_sum is None:
-        return FactoredTiles(divergence, X, Y)
+        return FactoredTiles(divergence, X, Y, in_place)
     if not (is_sparse(X) or _mostly_zero(divergence, X, Y)):
-        return DenseTiles(divergence, X, Y)
+        return DenseTiles(divergence, X, Y, in_place)
     left = as_sparse(X)
     return SparseTiles(divergence, left, left if X is Y else as_sparse(Y))
 
