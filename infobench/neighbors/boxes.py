@@ -20,7 +20,7 @@ from infobench.kernels.products import aligned_empty
 from infobench.tiles.shortlist import Filter, quantise
 
 # The search takes this many levels at a step, so that a node's children fill a vector.
-STRIDE = 2
+STRIDE = 3
 FAN = 1 << STRIDE
 # Taken off both offsets. They bound the product too, so this covers all the formulas' errors.
 _ROUNDING = 2.0**-38
@@ -121,14 +121,14 @@ def stable_bounds(
     repeated: np.ndarray,
     low: np.ndarray,
     high: np.ndarray,
-    first: int,
+    nodes: np.ndarray,
     count: int,
     out: np.ndarray,
 ) -> None:
-    """Put in out[:count] the values for the nodes from `first` on. The query is `repeated`."""
+    """Put in out[:count] the values for nodes[:count]. The query is `repeated`."""
     width = low.shape[1]
     for child in range(count):
-        node = np.uintp(first + child)
+        node = np.uintp(nodes[child])
         for k in range(width):
             out[np.uintp(child * width + k)] = min(max(repeated[k], low[node, k]), high[node, k])
     evaluate(term, repeated, out, out, count * width)

@@ -12,8 +12,6 @@ from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.threads import run_tasks, spans
 from infobench.tiles.scan import WIDTH
 
-# A leaf has at most this many panels, and at least half as many.
-LEAF_PANELS = 6
 _SAMPLE = 32
 _ROWS_PER_TASK = 1 << 15
 
@@ -22,12 +20,15 @@ Chooser = Callable[[np.ndarray], np.ndarray]
 
 
 class Layout:
-    """`rows` is `given[order]`. Node i lies in the box from `low[i]` to `high[i]`."""
+    """`rows` is `given[order]`. Node i lies in the box from `low[i]` to `high[i]`.
 
-    def __init__(self, given: np.ndarray, choose: Chooser) -> None:
+    A leaf has at most `leaf_panels`, and at least half as many.
+    """
+
+    def __init__(self, given: np.ndarray, choose: Chooser, leaf_panels: int) -> None:
         count, width = given.shape
         self._count, self._panels = count, -(-count // WIDTH)
-        self.depth = (-(-self._panels // LEAF_PANELS) - 1).bit_length()
+        self.depth = (-(-self._panels // leaf_panels) - 1).bit_length()
         self.order = np.arange(count)
         for level in range(self.depth):
             self._split(given, level, choose)
@@ -104,3 +105,20 @@ def _bound(rows: np.ndarray, cuts: np.ndarray, low: np.ndarray, high: np.ndarray
             for k in range(width):
                 low[node, k] = min(low[node, k], rows[row, k])
                 high[node, k] = max(high[node, k], rows[row, k])
+
+
+@kernel(fastmath=("reassoc",))
+def nearby_leaves(points: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Where each point ends up if it always goes to the child whose box is nearer."""
+    leaves = np.empty(len(points), np.intp)
+    for i in range(len(points)):
+        node = np.uintp(1)
+        while node < np.uintp(len(low) // 2):
+            left, right, excess = node + node, node + node + np.uintp(1), 0.0
+            for k in range(points.shape[1]):
+                x = points[i, k]
+                excess += max(low[left, k] - x, x - high[left, k], 0.0)
+                excess -= max(low[right, k] - x, x - high[right, k], 0.0)
+            node = left + np.uintp(excess > 0)
+        leaves[i] = node
+    return leaves

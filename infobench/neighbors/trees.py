@@ -6,13 +6,13 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from infobench.divergences.record import Divergence
-from infobench.kernels.compile import kernel
-from infobench.kernels.pointwise import PADDING, evaluate
+from infobench.kernels.compile import kernel, readonly
+from infobench.kernels.pointwise import PADDING
 from infobench.kernels.threads import run_tasks, spans
 from infobench.neighbors.balls import SCRATCH_ROWS, BallGeometry, Balls, ball_bound
 from infobench.neighbors.boxes import FAN, STRIDE, Corners, quick_bounds, stable_bounds
 from infobench.neighbors.found import Found
-from infobench.neighbors.layout import Layout
+from infobench.neighbors.layout import Layout, nearby_leaves
 from infobench.tiles.heaps import offer, sort_heaps
 from infobench.tiles.scan import WIDTH, scan_one
 from infobench.tiles.shortlist import Filter, scan_limit
@@ -29,15 +29,17 @@ class Tree:
         assert divergence.term is not None
         self._term = divergence.term
         self._geometry = geometry = BallGeometry(divergence) if has_balls else None
-        layout = Layout(rows, geometry.split if geometry else self._widest_axis)
+        sieve = Filter.of(divergence, rows)
+        # Leaves are larger where a row in one costs little beside a node.
+        leaf_panels = 12 if sieve and rows.shape[1] > 4 else 6
+        layout = Layout(rows, geometry.split if geometry else self._widest_axis, leaf_panels)
         self._balls, low, high = None, layout.low, layout.high
         if geometry:
             centres, self._balls = geometry.around(layout, range(layout.depth, 0, -STRIDE))
             low = high = centres  # a centre is a box of no size
-        sieve = Filter.of(divergence, rows)
         self._corners = Corners(sieve, low, high)
         first_step = (layout.depth - 1) % STRIDE + 1
-        boxes = low, high, self._corners.table
+        self._boxes, boxes = (layout.low, layout.high), (low, high, self._corners.table)
         self._nodes = layout.rows, layout.order, layout.cuts(layout.depth), first_step, *boxes
         self._leaves = np.empty((0, 0, WIDTH), np.int32), 0, 1.0
         if sieve:
@@ -59,13 +61,19 @@ class Tree:
             self._answer(queries, eps, found)
             return found
 
-        def answer(span: slice) -> slice:
-            return slice(span.start + self._answer(queries[span], eps, found.part(span)), span.stop)
+        # Queries that follow one another then visit the same nodes, which stay in cache.
+        order = np.argsort(nearby_leaves(queries, *self._boxes))
+        ordered = readonly(queries.take(order, axis=0))
 
-        pending = spans(count, max(min(-(-count // 4), 1024), self._least_task))
+        def answer(span: slice) -> slice:
+            return slice(span.start + self._answer(ordered[span], eps, found.part(span)), span.stop)
+
+        pending = spans(count, max(min(-(-count // 8), 1024), self._least_task))
         while pending:
             pending = [rest for rest in run_tasks(answer, pending) if rest.start < rest.stop]
-        return found
+        places = np.empty_like(order)
+        places[order] = np.arange(count)
+        return Found(*(part.take(places, axis=0) for part in found))
 
     def _answer(self, queries: np.ndarray, eps: float, results: tuple[np.ndarray, ...]) -> int:
         duals = self._geometry.duals(queries) if self._geometry else None
@@ -102,17 +110,17 @@ def _descend(
 ) -> int:
     """Answer queries for a fraction of a second; returns how many."""
     (count, width), k, leaves = queries.shape, values.shape[1], len(cuts) - 1
-    repeated, out = np.empty(FAN * width), np.empty(FAN * width + PADDING)
+    repeated, out = np.empty(WIDTH * width), np.empty(WIDTH * width + PADDING)
     scratch = np.empty((SCRATCH_ROWS, width + PADDING))
     nodes, bounds = np.empty(64 * FAN, np.intp), np.empty(64 * FAN)
     limits, lowers = np.empty(count, np.float32), np.empty(WIDTH, np.float32)
-    hits = np.empty(1, np.int32)
+    hits, chosen = np.empty(1, np.int32), np.empty(WIDTH, np.intp)
     # The excess keeps a tie in play, whatever the rounding.
     shrink, spent, i = (1 + 1e-11) / (1 + eps), 0, 0
     while i < count and spent < _TERMS_PER_TASK:
-        for child in range(FAN):
+        for copy in range(WIDTH):
             for column in range(width):
-                repeated[child * width + column] = queries[i, column]
+                repeated[np.uintp(copy * width + column)] = queries[i, column]
         nodes[0], bounds[0], size, examined, exact, bounded = 1, 0.0, 1, 0, 0, 0
         # Below this, the quick bounds' rounding would cost too much pruning.
         floor = 1e-9 * abs(terms[i, 1]) + 1e-200 if len(offsets) and len(panels) else math.inf
@@ -135,16 +143,11 @@ def _descend(
                         quick_bounds(corners[node], queries[i], offsets[i], features[i], out)
                     )
                 ):
-                    stable_bounds(term, repeated, low, high, node * children, children, out)
-                bottom, bounded = size, bounded + children
-                for child in range(children):  # the nearest goes on top
-                    if balls is None and out[child] > limit:
-                        continue
-                    place, size = size, size + 1
-                    while place > bottom and bounds[place - 1] < out[child]:
-                        nodes[place], bounds[place] = nodes[place - 1], bounds[place - 1]
-                        place -= 1
-                    nodes[place], bounds[place] = node * children + child, out[child]
+                    for child in range(children):
+                        chosen[child] = node * children + child
+                    stable_bounds(term, repeated, low, high, chosen, children, out)
+                bounded += children
+                size = _push(nodes, bounds, size, node, children, out, limit, balls is not None)
                 continue
             first, last = cuts[node - leaves], cuts[node - leaves + 1]
             panel, end, examined = first // WIDTH, -(-last // WIDTH), examined + last - first
@@ -154,18 +157,49 @@ def _descend(
                     limits[i] = scan_limit(values[i, 0] * stretch, terms[i, 1])
                     panel = scan_one(words, i, limits, panels, panel, end, bias, lowers, hits)
                     mask = np.intp(hits[0]) if panel < end else np.intp(0)
+                listed = 0
                 while mask:
-                    lane, mask = trailing_zeros(mask), mask & (mask - 1)
-                    j = panel * WIDTH + lane
-                    if j < last and not (len(panels) and lowers[lane] > limits[i]):
-                        value, exact = evaluate(term, queries[i], rows[j], out, width), exact + 1
-                        unsure[i] |= math.isnan(value)
-                        if value <= values[i, 0]:
-                            offer(values, ids, i, k, value, order[j])
-                            if len(panels):
-                                limits[i] = scan_limit(values[i, 0] * stretch, terms[i, 1])
+                    chosen[listed], mask = panel * WIDTH + trailing_zeros(mask), mask & (mask - 1)
+                    listed += chosen[listed] < last
+                if listed:  # a row is a box of no size
+                    stable_bounds(term, repeated, rows, rows, chosen, listed, out)
+                for place in range(listed):
+                    unsure[i] |= math.isnan(out[place])
+                    if out[place] <= values[i, 0]:
+                        offer(values, ids, i, k, out[place], order[np.uintp(chosen[place])])
+                exact += listed
                 panel += 1
         work[i, 0], work[i, 1], work[i, 2] = examined, exact, bounded
         spent, i = spent + (examined // 8 + 4 * exact + 16 * bounded) * (width + 8), i + 1
     sort_heaps(values[:i], ids[:i])
     return i
+
+
+@kernel
+def _push(
+    nodes: np.ndarray,
+    bounds: np.ndarray,
+    size: int,
+    node: int,
+    children: int,
+    values: np.ndarray,
+    limit: float,
+    keeps_all: bool,
+) -> int:
+    """Stack the children within the limit, the nearest on top; returns the stack's new size.
+
+    Ranks are counted, because a sort's branches would be mispredicted.
+    """
+    kept = 0
+    for child in range(FAN):
+        value = values[child] if values[child] > 0 else 0.0  # NaN prunes nothing
+        values[child] = value if child < children else math.inf
+        kept += (child < children) & (keeps_all | (value <= limit))
+    for child in range(FAN):
+        rank = 0
+        for other in range(FAN):
+            a, b = values[other], values[child]
+            rank += a <= b if other < child else a < b
+        place = np.uintp(size + (kept - 1 - rank if rank < kept else rank))
+        nodes[place], bounds[place] = node * children + child, values[child]
+    return size + kept
