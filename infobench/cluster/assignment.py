@@ -16,13 +16,11 @@ from infobench.cluster.problem import Problem
 from infobench.cluster.sparse_screen import SparseScreen
 from infobench.divergences.inputs import is_sparse
 from infobench.tiles.matrices import fill_matrix
-from infobench.tiles.tile import Tile
+from infobench.tiles.tile import NEAR_TIE, Tile
 from infobench.tiles.walk import tile_source, walk
 
 # Up to this many terms, a screen's set-up would cost more than evaluating them all.
 _FEW_TERMS = 1 << 16
-# Twice the accuracy of tiles, and a little more.
-_NEAR_TIE = {np.dtype("f4"): 3e-4, np.dtype("f8"): 3e-10}
 
 
 class Screen(Protocol):
@@ -96,7 +94,7 @@ def _by_tiles(costs: Costs) -> np.ndarray:
     def nearest_in(tile: Tile, values: np.ndarray) -> tuple[np.ndarray, ...]:
         values = values[: tile.shape[0], : tile.shape[1]]
         with np.errstate(over="ignore"):
-            limits = values.min(axis=1, keepdims=True) * (1 + _NEAR_TIE[rows.dtype])
+            limits = values.min(axis=1, keepdims=True) * (1 + NEAR_TIE[rows.dtype])
         i, j = np.nonzero((values <= limits) & (values < np.inf))
         return costs.nearest_among(i + tile.rows.start, j + tile.columns.start)
 

@@ -7,62 +7,122 @@ import numpy as np
 
 from infobench.divergences.inputs import Rows, is_sparse
 from infobench.divergences.record import Divergence
-from infobench.kernels.compile import kernel
+from infobench.kernels.compile import readonly
 from infobench.kernels.threads import run_tasks, spans
-from infobench.neighbors.found import Found
-from infobench.tiles.heaps import offer, offer_all, sort_heaps
+from infobench.neighbors.crowds import Crowds, group_cost
+from infobench.neighbors.found import Found, probes_of
+from infobench.neighbors.tiled import by_tiles
+from infobench.tiles.heaps import NOBODY, offer_all, sort_heaps
+from infobench.tiles.plans import rates_for
 from infobench.tiles.scan import HEIGHT, WIDTH
-from infobench.tiles.shortlist import Coded, Filter
-from infobench.tiles.sparse import InvertedRows, SparseTiles
-from infobench.tiles.tile import Tile
-from infobench.tiles.walk import tile_source, walk
+from infobench.tiles.shortlist import Filter
+from infobench.tiles.sparse import InvertedRows
 
 # Multiply-adds in a task: enough to be worth a thread, and few enough for a prompt Ctrl-C.
 _LEAST_WORK, _MOST_WORK = 1 << 23, 1 << 33
+# The most entries of rows that are copied at once.
+_GATHERED = 1 << 18
+# Among fewer, a filter leaves out too little to repay its making.
+_FEW_ROWS = 64
 
 
 class Brute:
-    """Always exact, whatever `eps` allows."""
+    """Always exact, whatever `eps` allows. It expects searches for about k neighbours."""
 
-    def __init__(self, divergence: Divergence, rows: Rows) -> None:
-        self._divergence, self._rows = divergence, rows
+    def __init__(self, divergence: Divergence, rows: Rows, k: int) -> None:
+        self._divergence, self._rows, (n, width) = divergence, rows, rows.shape
+        self._inverted = self.filter = None
+        if is_sparse(rows):
+            self._inverted = InvertedRows(divergence, rows) if divergence.sparse_sum else None
+            return
+        self._rates, self._spare = rates_for(divergence, width), 0.0
         # Values crowd together as rows get longer; among few rows a sharper bracket then pays.
-        waves = 3 if rows.shape[0] > 600 * rows.shape[1] ** 0.5 else 5
-        self.filter = None if is_sparse(rows) else Filter.of(divergence, rows, waves)
+        waves = 3 if n > 600 * width**0.5 else 5
+        self.filter = Filter.of(divergence, rows, waves) if n >= _FEW_ROWS else None
         if self.filter is not None:
-            self._coded = self.filter.code(rows, 1)
-        has_columns = is_sparse(rows) and divergence.sparse_sum is not None
-        self._inverted = InvertedRows(divergence, rows) if has_columns else None
+            self._coded, probes = self.filter.code(rows, 1), probes_of(rows)
+            found = self.filter.shortlist(self.filter.code(probes, 0), self._coded, min(k + 1, n))
+            listed = len(found.rows) + int(np.bitwise_count(found.marks).sum())
+            # How many candidates a query has besides its neighbours.
+            self._spare = max(listed / len(probes) - k - 1, 0.0)
 
     def search(self, queries: Rows, k: int, limit: float, eps: float) -> Found:
-        sieve, count, (n, width) = self.filter, queries.shape[0], self._rows.shape
-        if sieve is None or self._tiles_are_faster(count, k):
+        count, (n, width) = queries.shape[0], self._rows.shape
+        if self.filter is None or self._time_by_tiles(count, k) < self._time_by_filter(count, k):
             return by_tiles(self._divergence, queries, self._rows, k, limit, self._inverted)
         found = Found.empty(count, k, limit)
         found.work[:, 0] = n
-        blocks, parts = _tasks(count, n, sieve.lifting.depth + 8, k * (width + 120))
-        shared = sieve.code(queries, 0) if len(blocks) == 1 else None
-        lock = threading.Lock()
-
-        def rank(task: tuple[slice, slice]) -> None:
-            block, part = task
-            coded: Coded = shared or sieve.code(queries[block], 0)
-            i, j, crowded = sieve.shortlist(coded, self._coded, k, limit, (slice(None), part))
-            exact = self._divergence.of_pairs(queries, self._rows, i + block.start, j)
-            values, ids, work, unsure = found.part(block)
-            with lock:
-                offer_all(values, ids, i, exact, j)
-                work[:, 1] += np.bincount(i, minlength=len(work))
-                unsure |= crowded
-
-        run_tasks(rank, [(block, part) for block in blocks for part in parts])
+        # A round's marks take at most 32 MB, or as much as the rows do.
+        for span in spans(count, max((1 << 28) // n, 64 * width)):
+            self._filtered(self.filter, queries[span], limit, Found(*found.part(span)))
         sort_heaps(found.values, found.ids)
         return found
 
-    def _tiles_are_faster(self, count: int, k: int) -> bool:
-        """In nanoseconds for each query and coordinate; a listed row takes the stable term."""
-        n, width = self._rows.shape
-        return 2.5 * k > n * (self._divergence.forms[0].cost + 4 / count) + 2e5 / (count * width)
+    def time(self, count: int, k: int) -> float:
+        """The nanoseconds that a search of dense rows will take on one thread, roughly."""
+        return min(self._time_by_tiles(count, k), self._time_by_filter(count, k))
+
+    def _filtered(self, sieve: Filter, queries: np.ndarray, limit: float, found: Found) -> None:
+        (count, k), (n, width), lock = found.values.shape, self._rows.shape, threading.Lock()
+        blocks, parts = _tasks(count, n, sieve.lifting.depth + 8, k * (width + 120))
+        shared = sieve.code(queries, 0) if len(blocks) == 1 else None
+        # Shorter lists cost less than looking for groups among them does.
+        longest = 2 * k + 32 + int(1e6 / (count * self._rates.per_term))
+
+        def keep(i: np.ndarray, j: np.ndarray, values: np.ndarray | None = None) -> None:
+            if values is None:
+                values = self._divergence.of_pairs(queries, self._rows, i, j)
+            with lock:
+                offer_all(found.values, found.ids, i, values, j)
+                found.work[:, 1] += np.bincount(i, minlength=count)
+
+        def sift(task: tuple[slice, slice]) -> tuple[np.ndarray, np.ndarray]:
+            block, part = task
+            coded = shared or sieve.code(queries[block], 0)
+            listed = sieve.shortlist(coded, self._coded, k, limit, part, longest)
+            keep(listed.queries + block.start, listed.rows)
+            return listed.crowded + block.start, listed.marks
+
+        def rank_group(group: tuple[np.ndarray, np.ndarray]) -> None:
+            members, chosen = group
+            own, rows = readonly(queries[members]), readonly(self._rows.take(chosen, axis=0))
+            values, ids, *_ = by_tiles(self._divergence, own, rows, k, limit)
+            i, place = np.nonzero(ids != NOBODY)
+            keep(members[i], chosen[ids[i, place]], values[i, place])
+
+        sifted = run_tasks(sift, [(block, part) for part in parts for block in blocks])
+        for part, span in zip(parts, spans(len(sifted), len(blocks)), strict=True):
+            if any(len(crowded) for crowded, _ in sifted[span]):
+                crowded, marks = map(np.concatenate, zip(*sifted[span], strict=True))
+                crowds = Crowds(crowded, marks, part.start, self._rates)
+                run_tasks(rank_group, crowds.groups(_GATHERED // width))
+                for pairs in crowds.pairs():
+                    keep(*pairs)
+
+    def _time_by_tiles(self, count: int, k: int) -> float:
+        n = self._rows.shape[0]
+        # Clusters that crowd the filter need a second pass in tiles too, unless one is all rows.
+        repair = self._ranking_spare(count) * (1 - self._spare / n)
+        return self._rates.of_tiles(count, n) + count * (0.3 * n + _selecting(n, k) + repair)
+
+    def _time_by_filter(self, count: int, k: int) -> float:
+        if self.filter is None:
+            return math.inf
+        n, depth, rates = self._rows.shape[0], self.filter.lifting.depth, self._rates
+        ranking = 3 * _selecting(n, k) + k * rates.per_term + self._ranking_spare(count)
+        each = rates.per_row + 2 * depth + n * (0.03 + 0.012 * depth) + ranking
+        return 8e4 + 0.03 * n * depth + count * each
+
+    def _ranking_spare(self, count: int) -> float:
+        """For each query, if those in a cluster of candidates are its share of them all."""
+        group = max(count * self._spare / self._rows.shape[0], 1)
+        together = group_cost(self._rates, group, self._spare) / group
+        return min(self._spare * self._rates.per_term, together)
+
+
+def _selecting(n: int, k: int) -> float:
+    """Nanoseconds to keep the k least of n values that come in random order."""
+    return 25 * k * (1 + math.log(max(n / k, 1)))
 
 
 def _tasks(count: int, n: int, depth: int, ranking: int) -> tuple[list[slice], list[slice]]:
@@ -76,41 +136,3 @@ def _tasks(count: int, n: int, depth: int, ranking: int) -> tuple[list[slice], l
     shares = n * depth * (count + 3) / _LEAST_WORK if blocks == 1 else 0
     parts = min(2 ** int(math.log2(1 + shares) / 2), 16)
     return spans(count, size), spans(n, -(-n // (parts * WIDTH)) * WIDTH)
-
-
-def by_tiles(
-    divergence: Divergence,
-    queries: Rows,
-    rows: Rows,
-    k: int,
-    limit: float,
-    inverted: InvertedRows | None = None,
-) -> Found:
-    """For any divergence and any rows, dense or sparse."""
-    found = Found.empty(queries.shape[0], k, limit)
-    found.work[:, :2] = rows.shape[0]
-    locks: dict[int, threading.Lock] = {}
-
-    def visit(tile: Tile, values: np.ndarray) -> None:
-        # The k smallest pairs are the same in whatever order the tiles come.
-        with locks.setdefault(tile.rows.start, threading.Lock()):
-            _offer_tile(values, tile.columns.start, tile.shape[1], *found.part(tile.rows)[:2])
-
-    shape = queries.shape[0], rows.shape[0]
-    pair = divergence, queries, rows
-    for _ in walk([SparseTiles(*pair, inverted) if inverted else tile_source(*pair)], shape, visit):
-        pass
-    run_tasks(lambda span: sort_heaps(*found.part(span)[:2]), spans(shape[0], (1 << 18) // k))
-    return found
-
-
-@kernel
-def _offer_tile(
-    tile: np.ndarray, first: int, width: int, values: np.ndarray, ids: np.ndarray
-) -> None:
-    for i in range(len(values)):
-        limit = min(values[i, 0], np.finfo(np.float64).max)
-        for j in range(width):
-            if tile[i, j] <= limit:
-                offer(values, ids, i, values.shape[1], tile[i, j], first + j)
-                limit = min(values[i, 0], limit)

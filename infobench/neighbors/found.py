@@ -5,7 +5,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from infobench.divergences.inputs import Rows
+from infobench.kernels.compile import readonly
 from infobench.tiles.heaps import empty_heaps
+
+_PROBES = 24
 
 
 class Found(NamedTuple):
@@ -33,3 +36,8 @@ class Found(NamedTuple):
 class Method(Protocol):
     def search(self, queries: Rows, k: int, limit: float, eps: float) -> Found:
         """The k nearest rows within `limit`, up to 1 + eps, for read-only float64 queries."""
+
+
+def probes_of(rows: np.ndarray) -> np.ndarray:
+    """A few of the rows, as the queries of a trial search. Each will find itself too."""
+    return readonly(rows[:: max(len(rows) // _PROBES + 1, 8)].copy())

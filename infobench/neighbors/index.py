@@ -11,10 +11,10 @@ from infobench.divergences.record import Divergence
 from infobench.kernels.compile import readonly
 from infobench.kernels.memory import require_room
 from infobench.kernels.threads import spans
-from infobench.neighbors.brute import by_tiles
 from infobench.neighbors.choice import build
 from infobench.neighbors.distinct import Distinct
 from infobench.neighbors.found import Found
+from infobench.neighbors.tiled import by_tiles
 from infobench.tiles.heaps import NOBODY
 
 _FORMAT = 1

@@ -24,7 +24,7 @@ class Pending:
         self.count: int = _scan(self.bits, self.counts, everything, *window)
 
     def places(self) -> tuple[np.ndarray, np.ndarray]:
-        return _places(self.bits, self.count)
+        return set_bits(self.bits, self.count)
 
     def fill(
         self, found: np.ndarray, rows: np.ndarray, columns: np.ndarray, bounds: np.ndarray
@@ -86,7 +86,8 @@ def bit_places(words: np.ndarray, places: np.ndarray, start: int) -> int:
 
 
 @kernel
-def _places(bits: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def set_bits(bits: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of a matrix of bits, `count` of which are set."""
     rows, columns, start = np.empty(count, np.intp), np.empty(count, np.intp), 0
     for i in range(len(bits)):
         end = bit_places(bits[i], columns, start)

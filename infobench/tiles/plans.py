@@ -65,6 +65,26 @@ class Plan(NamedTuple):
     pair_cost: float
 
 
+class Rates(NamedTuple):
+    """For choosing between tiles and single pairs: a pair by the term, and by a form."""
+
+    per_term: float
+    per_pair: float
+    per_row: float
+
+    def of_tiles(self, n: float, m: float) -> float:
+        by_form = max(n, 4) * m * self.per_pair + (n + m) * self.per_row
+        return TILE_COST + min(n * m * self.per_term, by_form)
+
+
+def rates_for(divergence: Divergence, width: int) -> Rates:
+    """For dense float64 rows."""
+    plan = plan_for(divergence, _FLOAT64, BLOCK, BLOCK, width)
+    rates = [attempt.rates(width) for attempt in plan.attempts] or [(plan.pair_cost, 0.0)]
+    per_pair, per_row = zip(*rates, strict=True)
+    return Rates(plan.pair_cost, min(per_pair), max(per_row))
+
+
 _planners: WeakKeyDictionary[Divergence, dict[np.dtype, "_Planner"]] = WeakKeyDictionary()
 
 

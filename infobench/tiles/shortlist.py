@@ -44,11 +44,15 @@ class Coded(NamedTuple):
 
 
 class Shortlist(NamedTuple):
-    """Pairs (queries[i], rows[i]), by query. Those that `crowded` marks have none listed."""
+    """Pairs (queries[i], rows[i]), by query, except for the `crowded` queries.
+
+    Those have a row of `marks` each, with a bit for every row that was searched.
+    """
 
     queries: np.ndarray
     rows: np.ndarray
     crowded: np.ndarray
+    marks: np.ndarray
 
 
 class Filter:
@@ -117,25 +121,23 @@ class Filter:
         rows: Coded,
         k: int,
         limit: float = math.inf,
-        among: tuple[slice, slice] = (slice(None), slice(None)),
+        part: slice = slice(None),
+        longest: int = NOBODY,
     ) -> Shortlist:
         """Pairs that include each query's k nearest rows with a finite divergence ≤ `limit`.
 
-        It runs on one thread, `among` a span of queries and a span of rows that starts at a
-        multiple of `WIDTH`. A query with too many near ties is `crowded`: ask tiles for it.
+        It runs on one thread, over a `part` of the rows that starts at a multiple of `WIDTH`.
+        A query is crowded if its list would be past the `longest`, or take too much room.
         """
         (low, high), lifting = self.lifting.bracket, self.lifting
         least, most = (a + b for a, b in zip(queries.masses, rows.masses, strict=True))
         stretch = high * most / (low * least) if least > 0 else math.inf
         reach = largest_sum(lifting.divergence, limit) * high * most
-        first, last, _ = among[0].indices(len(queries.terms))
-        start, stop, _ = among[1].indices(len(rows.terms))
-        room = min(2 * k + 256 + min((stop - start) // 32, 8192), 2 * (stop - start))
-        left = (readonly(part[first:last]) for part in queries[:3])
-        i, j, crowded = _shortlist(
-            *left, *rows[:3], start, stop, self.bias, k, stretch, reach, room
-        )
-        return Shortlist(i + first, j, crowded)
+        start, stop, _ = part.indices(len(rows.terms))
+        room = min(2 * k + 256 + min((stop - start) // 64, 8192), 2 * (stop - start))
+        settings = start, stop, self.bias, k, stretch, reach, room, longest
+        i, j, crowded, marks = _shortlist(*map(readonly, queries[:3]), *rows[:3], *settings)
+        return Shortlist(i, j, np.flatnonzero(crowded), marks[crowded].view(np.uint64))
 
 
 @kernel(fastmath=("reassoc",))
@@ -197,10 +199,11 @@ def _shortlist(
     stretch: float,
     reach: float,
     room: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    count = len(queries)
+    longest: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    count, first_panel, last_panel = len(queries), start // WIDTH, -(-stop // WIDTH)
     uppers, owners = np.empty((count, k)), np.empty((count, k), np.intp)
-    lowers, listed = np.empty((count, room)), np.empty((count, room), np.intp)
+    lowers, listed = np.empty((count, room + WIDTH)), np.empty((count, room + WIDTH), np.intp)
     sizes, crowded = np.empty(count, np.intp), np.empty(count, np.bool_)
     limits = np.empty(count, np.float32)
     for query in range(count):
@@ -209,7 +212,8 @@ def _shortlist(
         sizes[query], crowded[query] = 0, False
         limits[query] = scan_limit(reach, query_terms[query, 1])
     values, hits = np.empty((HEIGHT, WIDTH), np.float32), np.empty(HEIGHT, np.int32)
-    first_panel, last_panel = start // WIDTH, -(-stop // WIDTH)
+    # A word for each panel. Only the rows of crowded queries are ever touched.
+    marks = np.empty((count, (last_panel - first_panel + 3) & -4), np.uint16)
     chunk = min(_CHUNK_BYTES // panels.strides[0] + 1, 64)
     chunks = -(-(last_panel - first_panel) // chunk)
     for turn in range(chunks):
@@ -227,42 +231,56 @@ def _shortlist(
                     break
                 for strip_row in range(height):
                     i = np.uintp(top + strip_row)
-                    mask = 0 if crowded[i] else np.intp(hits[strip_row])
+                    mask = np.intp(hits[strip_row]) & ((1 << min(stop - panel * WIDTH, WIDTH)) - 1)
+                    if crowded[i]:  # one of its many hits is enough to lower its limit
+                        marks[i, np.uintp(panel - first_panel)], mask = mask, mask & -mask
                     while mask:
                         lane = trailing_zeros(mask)
                         j, mask = np.uintp(panel * WIDTH + lane), mask & (mask - 1)
-                        if j >= np.uintp(stop) or values[strip_row, lane] > limits[i]:
+                        if values[strip_row, lane] > limits[i]:
                             continue
                         word = 0
                         while word < poles.shape[1] and not query_poles[i, word] & poles[j, word]:
                             word += 1
                         if word < poles.shape[1]:
                             continue
-                        if sizes[i] == room:
-                            sizes[i] = _keep_below(lowers, listed, i, room, uppers[i, 0])
-                            if sizes[i] > room - room // 4:
-                                sizes[i], crowded[i], limits[i] = 0, True, -math.inf
-                                break
                         lower = values[strip_row, lane] + query_terms[i, 1]
-                        lowers[i, sizes[i]], listed[i, sizes[i]] = lower, j
-                        sizes[i] += 1
+                        if not crowded[i]:
+                            lowers[i, sizes[i]], listed[i, sizes[i]] = lower, j
+                            sizes[i] += 1
                         spread = 2.001 * bias * query_terms[i, 0] * terms[j, 0]
                         upper = (lower + spread + query_terms[i, 2] + terms[j, 2]) * stretch
                         if upper < uppers[i, 0]:
                             offer(uppers, owners, np.intp(i), k, upper, np.intp(j))
                             limits[i] = scan_limit(uppers[i, 0], query_terms[i, 1])
+                    if sizes[i] > room:
+                        sizes[i] = _keep_below(lowers, listed, i, sizes[i], uppers[i, 0])
+                        if sizes[i] > room - room // 4:
+                            _mark(marks[i], listed[i, : sizes[i]], start)
+                            sizes[i], crowded[i] = 0, True
                 panel += 1
             top += height
     total = 0
     for query in range(count):
         sizes[query] = _keep_below(lowers, listed, np.uintp(query), sizes[query], uppers[query, 0])
+        if sizes[query] > longest:
+            _mark(marks[query], listed[query, : sizes[query]], start)
+            sizes[query], crowded[query] = 0, True
         total += sizes[query]
     left, right, total = np.empty(total, np.intp), np.empty(total, np.intp), 0
     for query in range(count):
         for place in range(sizes[query]):
             left[total], right[total] = query, listed[query, place]
             total += 1
-    return left, right, crowded
+    return left, right, crowded, marks
+
+
+@kernel
+def _mark(marks: np.ndarray, rows: np.ndarray, start: int) -> None:
+    for word in range(len(marks)):
+        marks[word] = 0
+    for row in rows:
+        marks[(row - start) // WIDTH] |= 1 << (row - start) % WIDTH
 
 
 @kernel

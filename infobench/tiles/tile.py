@@ -13,6 +13,8 @@ from infobench.tiles.window import NO_SKEW, Window
 
 # The accuracy promise for matrices, less the share kept for errors relative to the value.
 _TOLERANCE = {np.dtype("f4"): 0.65e-4, np.dtype("f8"): 0.9e-10}
+# Values that differ by less may be in the wrong order: twice the promise, and a little more.
+NEAR_TIE = {np.dtype("f4"): 3e-4, np.dtype("f8"): 3e-10}
 
 
 class Tile(NamedTuple):

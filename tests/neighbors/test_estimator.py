@@ -142,6 +142,7 @@ def test_auto_takes_the_tree_only_where_it_prunes(monkeypatch, d, by_brute_force
     monkeypatch.setattr(Brute, "search", lambda *a: calls.append(1) or original(*a))
     search.kneighbors(rows[:200])
     assert bool(calls) == by_brute_force
+    assert (search._index._method._tree is None) == by_brute_force
 
 
 def test_rows_whose_hashes_collide_are_told_apart():

@@ -7,6 +7,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import infobench as ib
+from infobench.neighbors import brute
 from tests.oracle import assert_accurate, exact
 from tests.samples import CATALOGUE, rows_in
 
@@ -22,6 +23,12 @@ def algorithms(name):
     if name.removeprefix("reverse:") in (*BREGMAN, "euclidean"):
         return ["brute", "kdtree", "balltree", "vafile"]
     return ["brute"] if any(word in name for word in NO_SUM) else ["brute", "kdtree"]
+
+
+@pytest.fixture
+def always_filter(monkeypatch):
+    """Otherwise problems this small would go to tiles."""
+    monkeypatch.setattr(brute.Brute, "_time_by_tiles", lambda *_: math.inf)
 
 
 def all_values(divergence, queries, rows):
@@ -46,7 +53,7 @@ def assert_nearest(found, table, rows, tolerance=1e-10):
 
 
 @pytest.mark.parametrize("name", sorted({*CATALOGUE, *(f"reverse:{b}" for b in BREGMAN[1:])}))
-def test_hard_rows(name):
+def test_hard_rows(name, always_filter):
     divergence, rng = ib.divergence(name), np.random.default_rng(1)
     for kind in KINDS:
         for d in (2, 5):
@@ -86,10 +93,12 @@ def test_equal_values_of_different_rows_come_by_index(algorithm):
     rng = np.random.default_rng(4)
     rows, queries = rng.integers(12, size=(2000, 3)), rng.integers(12, size=(20, 3))
     table = ((queries[:, None] - rows) ** 2).sum(axis=2)
-    found = (
-        ib.NearestNeighbors(15, "sqeuclidean", algorithm=algorithm).fit(rows).kneighbors(queries)
-    )
-    assert (found[1] == np.argsort(table, kind="stable")[:, :15]).all()
+    search = ib.NearestNeighbors(15, "sqeuclidean", algorithm=algorithm).fit(rows)
+    for k in (1, 15, 1500):
+        assert (search.kneighbors(queries, k)[1] == np.argsort(table, kind="stable")[:, :k]).all()
+    for radius in (5, 101):  # rows at exactly the radius count
+        sizes = map(len, search.radius_neighbors(queries, radius)[1])
+        assert list(sizes) == (table <= radius).sum(axis=1).tolist()
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1e200])
@@ -101,7 +110,7 @@ def test_a_root_whose_square_is_out_of_range(algorithm, scale):
 
 
 @pytest.mark.parametrize("algorithm", ["auto", *algorithms("kl")])
-def test_a_quadratic_form(algorithm):
+def test_a_quadratic_form(algorithm, always_filter):
     rng = np.random.default_rng(6)
     factor = rng.normal(size=(4, 4))
     divergence = ib.sqmahalanobis(factor @ factor.T + np.eye(4))
@@ -134,18 +143,27 @@ def test_sparse_and_dense_mix(name):
         assert_nearest(search.kneighbors(asked(rows[:40])), table, rows)
 
 
-@pytest.mark.parametrize("name", ["kl", "js"])
-def test_many_rows_with_more_near_ties_than_the_filter_lists(name):
-    rng = np.random.default_rng(9)
-    rows = rng.dirichlet(np.ones(40), 30_000)
-    rows[:3000] = ib.normalize(rows[0] * rng.uniform(1, 1 + 1e-7, (3000, 40)))
-    queries, search = rows[2995:3005], ib.NearestNeighbors(10, name, algorithm="brute").fit(rows)
-    table = all_values(ib.divergence(name), queries, rows)
-    assert_nearest(search.kneighbors(queries), table, np.arange(len(rows))[:, None])
+@pytest.mark.parametrize("name", ["kl", "reverse:kl", "js", "renyi:2"])
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_clusters_too_tight_for_the_filter(name, is_sorted, always_filter, monkeypatch):
+    rng, sizes = np.random.default_rng(9), [20_000, 6000, 3000, 500, 300, 199]
+    labels = np.repeat(np.arange(6), sizes)
+    centres = rng.dirichlet(np.ones(40), 6) * (np.arange(40) != np.arange(-3, 3)[:, None])
+    rows = ib.normalize(centres[labels] * rng.uniform(1, 1 + 1e-7, (len(labels), 40)))
+    queries = np.vstack([rows[::500], rows[-1]]) * rng.uniform(1, 1 + 1e-10, (61, 40))
+    rows = rows if is_sorted else rng.permutation(rows)
+    search, sizes = ib.NearestNeighbors(10, name, algorithm="brute").fit(rows), []
+    tiles, table = brute.by_tiles, all_values(ib.divergence(name), queries, rows)
+    monkeypatch.setattr(brute, "by_tiles", lambda *a: sizes.append(len(a[1])) or tiles(*a))
+    # Two queries share out the rows among tasks, and many share out themselves.
+    for chosen in (slice(2), slice(None)):
+        found = search.kneighbors(queries[chosen])
+        assert_nearest(found, table[chosen], np.arange(len(rows))[:, None])
+    assert max(sizes) >= 40  # the largest cluster's queries were ranked together
 
 
 @pytest.mark.parametrize("name", ["kl", "reverse:kl", "euclidean", "js", "renyi:0.3"])
-def test_radius(name):
+def test_radius(name, always_filter):
     divergence = ib.divergence(name)
     rows = rows_in(divergence.domain, np.random.default_rng(10), 1200, 4, "zeros")
     table = all_values(divergence, rows[:30], rows)

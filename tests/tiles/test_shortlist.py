@@ -7,11 +7,14 @@ from infobench.tiles.shortlist import Filter
 from tests.samples import CATALOGUE, rows_in
 
 
-def listed(divergence, queries, rows, k, limit=np.inf):
+def listed(divergence, queries, rows, k, limit=np.inf, **options):
     sieve = Filter.of(divergence, rows)
-    found = sieve.shortlist(sieve.code(queries, 0), sieve.code(rows, 1), k, limit)
+    found = sieve.shortlist(sieve.code(queries, 0), sieve.code(rows, 1), k, limit, **options)
     kept = np.zeros((len(queries), len(rows)), bool)
     kept[found.queries, found.rows] = True
+    marks = np.unpackbits(found.marks.view(np.uint8), axis=1, bitorder="little")
+    assert not marks[:, len(rows) :].any()
+    kept[found.crowded] = marks[:, : len(rows)]
     return kept, found.crowded
 
 
@@ -29,8 +32,9 @@ def test_no_near_row_is_left_out(name):
             values = stable_matrix(divergence, queries, rows)
             third = np.sort(values)[:, 2:3]
             kept, crowded = listed(divergence, queries, rows, 3)
-            assert not crowded.any()
+            assert not len(crowded)
             assert kept[(values <= third) & (values < np.inf)].all(), (kind, d)
+            assert np.array_equal(kept, listed(divergence, queries, rows, 3, longest=3)[0])
             limit = float(np.sort(third[:, 0])[10])
             kept, _ = listed(divergence, queries, rows, 150, limit)
             assert kept[(values <= limit) & (values < np.inf)].all(), (kind, d)
@@ -43,7 +47,7 @@ def test_no_near_row_is_left_out(name):
 def test_few_rows_are_listed(name, most):
     queries, rows = np.split(ib.datasets.dirichlet(5013, 64, 0.3, random_state=0), [13])
     kept, crowded = listed(ib.divergence(name), queries, rows, 10)
-    assert not crowded.any()
+    assert not len(crowded)
     assert 10 <= kept.sum(axis=1).mean() <= most
 
 
@@ -53,10 +57,18 @@ def test_columns_of_very_different_sizes_are_balanced():
 
 
 def test_a_query_with_many_ties_is_crowded():
-    rows = np.vstack([np.full((2000, 2), 0.5), [[0.1, 0.9]]])
-    kept, crowded = listed(ib.kl, rows[[0, -1]], rows[::-1].copy(), 1)
-    assert crowded.tolist() == [True, False]
-    assert np.argwhere(kept).tolist() == [[1, 0]]
+    rows = np.vstack([np.full((2001, 2), 0.5), [[0.1, 0.9]]])[::-1].copy()
+    kept, crowded = listed(ib.kl, rows[[-1, 0]], rows, 1)
+    assert crowded.tolist() == [0]
+    assert np.array_equal(kept, [np.arange(2002) > 0, np.arange(2002) == 0])
+
+
+def test_a_query_that_a_far_cluster_crowds_still_leaves_out_most_of_it():
+    rng = np.random.default_rng(0)
+    rows = np.repeat(rng.normal(size=(2, 8)), [30_000, 3000], axis=0)
+    rows += 1e-7 * rng.normal(size=rows.shape)
+    (kept,), crowded = listed(ib.sqeuclidean, rows[-1:], rows, 5)
+    assert len(crowded) and kept[30_000:].all() and kept[:30_000].mean() < 0.5
 
 
 def test_a_divergence_that_is_no_product_has_no_filter():
