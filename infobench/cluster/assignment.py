@@ -9,7 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
-from infobench.cluster.costs import CROWDED, NOWHERE, Costs
+from infobench.cluster.costs import CROWDED, NOWHERE, Costs, is_only
 from infobench.cluster.dense_screen import DenseScreen
 from infobench.cluster.entries import take
 from infobench.cluster.problem import Problem
@@ -67,7 +67,8 @@ class Assigner:
             return np.ascontiguousarray(matrix.T)
         values = self._screen.estimates(costs)
         j, i = np.divmod(np.flatnonzero(np.isnan(values)), values.shape[1])
-        values[j, i] = costs(i, j)
+        if len(i):
+            values[j, i] = costs(i, j)
         return values
 
     @cached_property
@@ -89,18 +90,28 @@ class Assigner:
 
 
 def _by_tiles(costs: Costs) -> np.ndarray:
+    """Tiles decide, except between near ties."""
     rows, shape = costs.rows, (costs.rows.shape[0], len(costs.centres))
+    shrink = 1 - NEAR_TIE[rows.dtype]
 
     def nearest_in(tile: Tile, values: np.ndarray) -> tuple[np.ndarray, ...]:
-        values = values[: tile.shape[0], : tile.shape[1]]
-        with np.errstate(over="ignore"):
-            limits = values.min(axis=1, keepdims=True) * (1 + NEAR_TIE[rows.dtype])
-        i, j = np.nonzero((values <= limits) & (values < np.inf))
-        return costs.nearest_among(i + tile.rows.start, j + tile.columns.start)
+        least = values.min(axis=1)
+        near = np.flatnonzero((shrink * values <= least[:, None]) & (values < np.inf))
+        i, j = np.divmod(near, tile.shape[1])
+        sure, least = is_only(i), least[i]
+        i, j = i + tile.rows.start, j + tile.columns.start
+        settled = costs.nearest_among(i[~sure], j[~sure])
+        return tuple(
+            map(np.concatenate, zip((i[sure], j[sure], least[sure]), settled, strict=True))
+        )
 
     labels, least = np.full(shape[0], NOWHERE), np.full(shape[0], np.inf)
     source = tile_source(costs.divergence, rows, costs.alike_centres)
     for i, j, values in walk([source], shape, nearest_in):
+        higher = np.maximum(values, least[i])
+        tied = np.flatnonzero((shrink * higher <= np.minimum(values, least[i])) & (higher < np.inf))
+        if len(tied):
+            values[tied], least[i[tied]] = costs(i[tied], j[tied]), costs(i[tied], labels[i[tied]])
         better = (values < least[i]) | ((values == least[i]) & (j < labels[i]))
         labels[i[better]], least[i[better]] = j[better], values[better]
     return labels

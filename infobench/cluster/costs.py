@@ -59,8 +59,8 @@ class Costs:
     def nearest_among(self, i: np.ndarray, j: np.ndarray) -> tuple[np.ndarray, ...]:
         """For pairs sorted by i and then j: each i once, its best j, and that pair's value."""
         values = self(i, j)
-        order = np.lexsort((values, i))
-        best = order[np.flatnonzero(np.diff(i, prepend=-1))]
+        least = np.flatnonzero(values == least_of_each(i, values))
+        best = least[np.diff(i[least], prepend=-1) > 0]
         return i[best], np.where(values[best] < np.inf, j[best], NOWHERE), values[best]
 
     @np.errstate(invalid="ignore", over="ignore")
@@ -76,6 +76,18 @@ class Costs:
         own = sums_by_row(term(chosen.values[stored], facing), bounds)
         values = own + (from_zero - sums_by_row(term.reversed(facing), bounds))
         return np.where((values >= _CANCELLED * from_zero) & (from_zero < np.inf), values, np.nan)
+
+
+def least_of_each(i: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """In each place, the least of the values that have the same i, which is sorted."""
+    starts = np.flatnonzero(np.diff(i, prepend=-1))
+    return np.repeat(np.minimum.reduceat(values, starts), np.diff(starts, append=len(i)))
+
+
+def is_only(i: np.ndarray) -> np.ndarray:
+    """Which of these sorted numbers occur once."""
+    changes = np.diff(i, prepend=-1, append=-1) != 0
+    return changes[:-1] & changes[1:]
 
 
 def sums_by_row(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:

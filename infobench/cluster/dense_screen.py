@@ -12,17 +12,19 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from infobench.cluster.costs import CROWDED, NOWHERE, Costs
+from infobench.cluster.costs import CROWDED, NOWHERE, Costs, is_only, least_of_each
 from infobench.cluster.problem import Problem
+from infobench.cluster.sharp_screen import SharpScreen
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.lanes import Lanes, Variable, maximum, minimum, where
 from infobench.kernels.threads import run_tasks, spans
 from infobench.tiles.scan import HEIGHT, WIDTH, scan_strip
-from infobench.tiles.shortlist import Filter
+from infobench.tiles.shortlist import FEW_ROWS, Filter
 
 # Five features a coordinate bracket JS within 0.4%, which separates most rows' two best centres.
 _WAVES = 5
-_WORK_PER_TASK, _ROWS_PER_TASK = 1 << 26, 1 << 13
+# Multiply-adds in a task, and its rows if that is within those bounds.
+_LEAST_WORK, _MOST_WORK, _ROWS_PER_TASK = 1 << 23, 1 << 26, 1 << 13
 # Labels are counted in float32 lanes.
 _MOST_CENTRES = 1 << 24
 
@@ -32,31 +34,56 @@ class DenseScreen:
 
     def __init__(self, sieve: Filter, rows: np.ndarray) -> None:
         self._sieve, self._rows = sieve, sieve.code(rows, 1)
+        self._sharp: SharpScreen | None = None
+        self._doubts = 0
 
     @classmethod
     def of(cls, problem: Problem) -> "DenseScreen | None":
+        if len(problem.weights) < FEW_ROWS:
+            return None
         sieve = Filter.of(problem.divergence.reversed, problem.rows, _WAVES)
         return None if sieve is None else cls(sieve, problem.rows)
 
     def nearest(self, costs: Costs) -> np.ndarray:
         count, (low, high) = len(costs.centres), self._sieve.lifting.bracket
         labels, operands = np.full(len(costs.rows), CROWDED), self._operands(costs)
-        # Past this many exact values a row is cheaper by tiles.
-        most = min(8 + count // 32, 256)
+        # With more candidates than this, a row is cheaper by tiles.
+        most = min(8 + count // 32 + min(costs.rows.shape[1] // 8, 24), 256)
 
         def settle(span: slice) -> tuple[np.ndarray, np.ndarray]:
             return _nearest(*operands, count, high / low, most, span.start, labels[span])
 
         if count <= _MOST_CENTRES:
             i, j = map(np.concatenate, zip(*run_tasks(settle, self._tasks(count)), strict=True))
+            if sharp := self._sharp_for(costs, len(i)):
+                lower, upper = sharp.bounds(costs.centres, i, j)
+                kept = lower <= least_of_each(i, upper)
+                i, j, upper = i[kept], j[kept], upper[kept]
+                labels[i], unsure = j, ~(is_only(i) & (upper < math.inf))
+                i, j = i[unsure], j[unsure]
             i, j, _ = costs.nearest_among(i, j)
             labels[i] = j
         return labels
 
     def estimates(self, costs: Costs) -> np.ndarray:
         values, operands = np.empty((len(costs.centres), len(costs.rows))), self._operands(costs)
-        run_tasks(lambda s: _estimate(*operands, s.start, s.stop, values), self._tasks(len(values)))
+        tasks = self._tasks(len(values))
+        lacking = sum(run_tasks(lambda s: _estimate(*operands, s.start, s.stop, values), tasks))
+        if sharp := self._sharp_for(costs, lacking):
+            i, j = np.divmod(np.flatnonzero(np.isnan(values.T)), len(values))
+            lower, upper = sharp.bounds(costs.centres, i, j)
+            values[j, i] = np.where(upper <= 1.01 * lower, upper, math.nan)
         return values
+
+    def _sharp_for(self, costs: Costs, pairs: int) -> SharpScreen | None:
+        """It is made once the stable term has cost as much, unless it would dwarf the rows."""
+        (count, width), lifting = costs.rows.shape, self._sieve.lifting
+        if pairs < 256 + 4 * len(costs.centres) or lifting.depth > 2 * width:
+            return None
+        self._doubts += pairs
+        if self._sharp is None and self._doubts > count:
+            self._sharp = SharpScreen(lifting, costs.rows)
+        return self._sharp
 
     def _operands(self, costs: Costs) -> tuple[Any, ...]:
         count = len(costs.centres)
@@ -64,7 +91,8 @@ class DenseScreen:
         return *self._sieve.code(readonly(padded), 0)[:3], *self._rows[:3], self._sieve.bias
 
     def _tasks(self, centres: int) -> list[slice]:
-        rows = min(_WORK_PER_TASK // (centres * (self._sieve.lifting.depth + 16)), _ROWS_PER_TASK)
+        each = centres * (self._sieve.lifting.depth + 16)
+        rows = min(_MOST_WORK // each, max(_ROWS_PER_TASK, _LEAST_WORK // each))
         return spans(len(self._rows.terms), (rows // WIDTH + 1) * WIDTH)
 
 
@@ -171,8 +199,9 @@ def _estimate(
     start: int,
     stop: int,
     out: np.ndarray,
-) -> None:
-    values, limits, hits = _scan_buffers(len(centres))
+) -> int:
+    """Returns how many values are NaN."""
+    (values, limits, hits), lacking = _scan_buffers(len(centres)), 0
     for top in range(start, stop, WIDTH):
         panel = top // WIDTH
         for strip in range(0, len(centres), HEIGHT):
@@ -191,6 +220,10 @@ def _estimate(
                 for row in range(top, min(top + WIDTH, stop) if centre_poles[centre, word] else 0):
                     if poles[row, word] & centre_poles[centre, word]:
                         out[centre, row] = math.inf
+    for centre in range(len(out)):
+        for row in range(np.uintp(start), np.uintp(stop)):
+            lacking += math.isnan(out[centre, row])
+    return lacking
 
 
 @kernel

@@ -42,13 +42,18 @@ def js_centroids(
     """The centroid rule. It solves again only for clusters that have gained or lost a row."""
     sums = partial(group_sums, problem.entries, problem.weights, shape=shape)
     centres, previous = np.zeros(shape), np.full(len(problem.weights), -1)
+    ratios = np.ones(shape, np.float32)
 
     def update(labels: np.ndarray, totals: np.ndarray) -> np.ndarray:
         moved = labels != previous
         unsolved = np.isin(np.arange(shape[0]), np.append(labels[moved], previous[moved]))
         previous[:] = labels
         means = (sums(labels, chosen=np.flatnonzero(unsolved[labels])) / totals)[unsolved]
-        centres[unsolved] = np.where(means > _LEAST, means, 0.0)
+        # A centre's ratio to the mean changes little from pass to pass, so it is kept as a guess.
+        centres[unsolved] = np.where(
+            means > _LEAST, np.maximum(means * ratios[unsolved], _LEAST), 0
+        )
+        changed = unsolved.copy()
         for _ in range(_MOST_STEPS):
             if not unsolved.any():
                 break
@@ -58,6 +63,8 @@ def js_centroids(
                 lambda s: _step(centres[s], parts[0][s], parts[1][s], unsolved[s]),  # noqa: B023
                 spans(shape[0], (1 << 14) // shape[1]),
             )
+        found = centres[changed] / np.maximum(means, _LEAST)
+        ratios[changed] = np.where((found > 0.01) & (found < 100), found, 1.0)
         return np.where(centres > _LEAST, centres, 0.0)
 
     return update

@@ -53,7 +53,7 @@ class Search:
             runs = max(self._affordable_runs, 1) if problem.has_poles else 1
         found = (self._run(start(self.assigner, self.count, rng)) for _ in range(runs))
         best = next(found) if runs == 1 else min(found, key=self.cost)
-        if problem.bars_rows and 2 < self.count < len(problem.weights):
+        if 2 < self.count < len(problem.weights) and self._needs_more_than_lloyd(best.centres):
             return self._after_swaps(best, _FAILURES_PER_RUN * runs, rng)
         return best
 
@@ -67,15 +67,19 @@ class Search:
             centres, passes = centres_of(labels), passes + 1
             if np.array_equal(labels, previous):
                 break
-        # Where no centre bars a row, single moves gain little, and are made only if cheap.
-        if can_move_rows(problem.divergence) and (
-            self._affordable_runs or problem.is_barred_by(centres)
-        ):
+        if can_move_rows(problem.divergence) and self._needs_more_than_lloyd(centres):
             least_gain = self._negligible * problem.weights.sum() / 10
             spare = self.max_iter - passes - 1
             labels, more = move_rows(problem, labels, self.count, spare, least_gain)
             centres, passes = centres_of(labels), passes + more
         return self.from_centres(centres, min(passes, self.max_iter - 1))
+
+    def _needs_more_than_lloyd(self, centres: np.ndarray) -> bool:
+        """Where no centre bars a row, moves and swaps gain little, and are made only if cheap."""
+        problem = self.assigner.problem
+        return problem.bars_rows and (
+            self._affordable_runs == _MOST_RUNS or problem.is_barred_by(centres)
+        )
 
     def _after_swaps(self, best: Clustering, patience: int, rng: np.random.Generator) -> Clustering:
         """Split a cluster and remove a centre, until that has gained next to nothing so often."""

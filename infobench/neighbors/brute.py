@@ -15,15 +15,13 @@ from infobench.neighbors.tiled import by_tiles
 from infobench.tiles.heaps import NOBODY, offer_all, sort_heaps
 from infobench.tiles.plans import rates_for
 from infobench.tiles.scan import HEIGHT, WIDTH
-from infobench.tiles.shortlist import Filter
+from infobench.tiles.shortlist import FEW_ROWS, Filter
 from infobench.tiles.sparse import InvertedRows
 
 # Multiply-adds in a task: enough to be worth a thread, and few enough for a prompt Ctrl-C.
 _LEAST_WORK, _MOST_WORK = 1 << 23, 1 << 33
 # The most entries of rows that are copied at once.
 _GATHERED = 1 << 18
-# Among fewer, a filter leaves out too little to repay its making.
-_FEW_ROWS = 64
 
 
 class Brute:
@@ -38,7 +36,7 @@ class Brute:
         self._rates, self._spare = rates_for(divergence, width), 0.0
         # Values crowd together as rows get longer; among few rows a sharper bracket then pays.
         waves = 3 if n > 600 * width**0.5 else 5
-        self.filter = Filter.of(divergence, rows, waves) if n >= _FEW_ROWS else None
+        self.filter = Filter.of(divergence, rows, waves) if n >= FEW_ROWS else None
         if self.filter is not None:
             self._coded, probes = self.filter.code(rows, 1), probes_of(rows)
             found = self.filter.shortlist(self.filter.code(probes, 0), self._coded, min(k + 1, n))

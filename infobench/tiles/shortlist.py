@@ -24,6 +24,8 @@ from infobench.tiles.lifting import Lifting, largest_sum, lifting_for
 from infobench.tiles.poles import pole_masks
 from infobench.tiles.scan import HEIGHT, WIDTH, scan_one, scan_strip
 
+# Among fewer, a filter leaves out too little to repay its making.
+FEW_ROWS = 64
 _LENGTH = 32767.0
 # Past this depth the bound is too wide to leave anything out.
 _DEEPEST = 1 << 17

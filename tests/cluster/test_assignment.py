@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 import infobench as ib
 from infobench.cluster import assignment
 from infobench.cluster.assignment import Assigner
-from infobench.cluster.costs import NOWHERE
+from infobench.cluster.costs import NOWHERE, Costs
 from infobench.cluster.entries import Entries, RunningSums, distinct_rows
 from infobench.cluster.problem import Problem
 from infobench.divergences.inputs import as_rows
@@ -51,8 +51,21 @@ def test_float32_rows_are_assigned_exactly(kind):
         check_against_all_pairs(ib.kl, X, X[:30], layout)
 
 
+@pytest.mark.parametrize("name", ["kl", "reverse:kl", "sqhellinger", "beta:0.5"])
+@pytest.mark.parametrize("spread", [1e-2, 1e-4, 1e-7, 1e-12])
+def test_centres_within_tight_clusters(name, spread, monkeypatch):
+    D, rng, evaluated = ib.divergence(name), np.random.default_rng(6), []
+    middles = rng.dirichlet(np.ones(50), 3) * (1 - np.eye(3, 50))
+    X = ib.normalize(middles[np.arange(2000) % 3] * rng.uniform(1, 1 + spread, (2000, 50)))
+    check_against_all_pairs(D, X, X[:15], X)
+    original = Costs.__call__
+    monkeypatch.setattr(Costs, "__call__", lambda *a: evaluated.extend(a[1]) or original(*a))
+    Assigner(Problem.unweighted(D, as_rows(X, "X"))).nearest(X[:15])
+    assert len(evaluated) < 200 or spread < 1e-3  # float64's products told them apart
+
+
 @pytest.mark.parametrize("sparse", [False, True])
-@pytest.mark.parametrize("copies", [2, 40])
+@pytest.mark.parametrize("copies", [2, 40, 2000])
 def test_ties_go_to_the_first_centre(sparse, copies):
     X = np.random.default_rng(2).integers(-3, 4, (300, 2)).astype(float)
     centres = np.tile([[1.0, 1], [-1, 1], [1, -1], [-1, -1]], (copies, 1))
