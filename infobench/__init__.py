@@ -7,9 +7,10 @@ from infobench.divergences.catalogue import NAMED as _NAMED
 from infobench.divergences.catalogue import divergence
 from infobench.divergences.custom import bregman, f_divergence
 from infobench.divergences.normalization import normalize
-from infobench.divergences.powers import alpha, beta, renyi
+from infobench.divergences.powers import alpha, beta
 from infobench.divergences.quadratic import sqmahalanobis, sqmmd
 from infobench.divergences.record import Divergence
+from infobench.divergences.renyi import renyi
 from infobench.kernels.threads import threads
 from infobench.measures.distortion import distortion
 from infobench.measures.similarity import mu_similarity

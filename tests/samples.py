@@ -15,13 +15,18 @@ CATALOGUE = [*NAMED, *FAMILY_MEMBERS, *REVERSED]
 
 
 def rows_in(domain, rng, n, d, kind="plain", dtype=np.float64):
-    """Rows of the domain: plain, close, clusters, repeated, extreme, or with zeros."""
+    """Rows of the domain: plain, close, clusters, repeated, heavy, one_hot, extreme, with zeros."""
     smallest = float(np.finfo(dtype).smallest_subnormal)
     rows = rng.gamma(0.7, size=(n, d)) + 1e-6
     if kind in ("close", "clusters"):
         centres = rows[rng.integers(3 if kind == "clusters" else 1, size=n) % n]
         noise = 10 ** rng.uniform(np.log10(np.finfo(dtype).eps), -1, size=(n, 1))
         rows = centres * (1 + noise * rng.uniform(-1, 1, (n, d)))
+    if kind == "heavy":
+        rows = rng.gamma(0.1, size=(n, d)) + 1e-30
+    if kind == "one_hot":
+        rows *= 1e-6
+        rows[np.arange(n), rng.integers(min(d, 3), size=n)] = 1
     if kind == "extreme":
         rows = smallest ** rng.uniform(0, 1, (n, d)) ** rng.choice([0.02, 1, 8], (n, d))
         rows[np.arange(n), rng.integers(min(d, 2), size=n)] = 1

@@ -3,20 +3,20 @@
 from collections.abc import Callable
 from difflib import get_close_matches
 
-from infobench.divergences import bregman, f_divergences, powers
+from infobench.divergences import bregman, f_divergences, powers, renyi
 from infobench.divergences.record import Divergence
 
 # Every record that a family's module defines is found here.
 NAMED = {
     record.name: record
-    for module in (bregman, f_divergences, powers)
+    for module in (bregman, f_divergences, renyi)
     for record in vars(module).values()
     if isinstance(record, Divergence)
 }
 FAMILIES: dict[str, Callable[[float], Divergence]] = {
     "alpha": powers.alpha,
     "beta": powers.beta,
-    "renyi": powers.renyi,
+    "renyi": renyi.renyi,
 }
 _BUILT_BY_A_CALL = ("sqmahalanobis", "sqmmd", "bregman", "f_divergence")
 

@@ -1,18 +1,16 @@
-"""The α, β and Rényi families, which share one term."""
+"""The α and β families, which share one term."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache
 from numbers import Real
 
 import numpy as np
 
-from infobench.divergences.bregman import generalized_kl, itakura_saito, kl, separable_bregman
+from infobench.divergences.bregman import generalized_kl, itakura_saito, separable_bregman
 from infobench.divergences.domain import NON_NEGATIVE, POSITIVE, SIMPLEX
-from infobench.divergences.f_divergences import sqhellinger
 from infobench.divergences.forms import (
-    DOT_COST,
     ENTRY,
     POWER_ERROR,
     Form,
@@ -22,14 +20,11 @@ from infobench.divergences.forms import (
     expanded,
 )
 from infobench.divergences.generators import SeparableGenerator
-from infobench.divergences.inputs import Rows
 from infobench.divergences.record import Divergence
-from infobench.divergences.sums import Link, Stage, TermSum, segments
-from infobench.kernels.compile import kernel
+from infobench.divergences.sums import TermSum
 from infobench.kernels.elementary import (
     decay,
     log,
-    log1p,
     log_ratio,
     mean_decay,
     power,
@@ -39,13 +34,10 @@ from infobench.kernels.elementary import (
 )
 from infobench.kernels.lanes import Lanes, fma, maximum, minimum, where
 from infobench.kernels.pointwise import Pointwise
-from infobench.kernels.products import DOT
 
 _LARGEST_ORDER = 1e100
-# Each side's powers are lifted by this, so that their products cannot underflow.
-_LIFT = 2.0**50
 # Nanoseconds for the term, and for one power.
-_TERM_COST, _POWER_COST = 15.0, 5.0
+_TERM_COST, POWER_COST = 15.0, 5.0
 
 
 def _power_term(
@@ -93,7 +85,7 @@ def _scaled_power(x: Lanes, _: Lanes, factor: Lanes, high: Lanes, low: Lanes) ->
     return factor * power(x, high, low)
 
 
-def _power(order: Fraction, factor: float = 1.0) -> Pointwise:
+def power_feature(order: Fraction, factor: float = 1.0) -> Pointwise:
     return Pointwise(_scaled_power, (factor, *power_parts(order)))
 
 
@@ -110,7 +102,7 @@ def _reciprocal(x: float) -> float:
     return 1 / x if x > 0 else math.inf
 
 
-def _parameter(family: str, value: float) -> float:
+def checked_order(family: str, value: float) -> float:
     if not (isinstance(value, Real) and abs(float(value)) <= _LARGEST_ORDER):
         raise ValueError(f"{family} takes a real number within ±{_LARGEST_ORDER:g}; got {value!r}")
     return float(value) + 0.0
@@ -122,7 +114,7 @@ def beta(b: float) -> Divergence:
     It is Itakura–Saito at b = 0, generalised KL at 1, and half the squared distance at 2.
     Entries are at least 0, and above 0 if b ≤ 0.
     """
-    return _beta(_parameter("beta", b))
+    return _beta(checked_order("beta", b))
 
 
 @lru_cache(maxsize=256)
@@ -135,9 +127,9 @@ def _beta(b: float) -> Divergence:
     domain = NON_NEGATIVE if b > 0 else POSITIVE
     plain, order = None, Fraction(b)
     if _expands(order):
-        left = Side((ENTRY,), _power(order, 1 / (b * (b - 1))))
-        right = Side((_power(order - 1),), _power(order, 1 / b))
-        plain = expanded(left, right, _POWER_COST, 1 / (1 - b), _expansion_error(order))
+        left = Side((ENTRY,), power_feature(order, 1 / (b * (b - 1))))
+        right = Side((power_feature(order - 1),), power_feature(order, 1 / b))
+        plain = expanded(left, right, POWER_COST, 1 / (1 - b), _expansion_error(order))
     generator = _beta_generator(b, term)
     return separable_bregman(
         name, domain, term, gradient_gap, generator, _TERM_COST, plain, POWER_ERROR
@@ -168,16 +160,19 @@ def _beta_generator(b: float, term: Pointwise) -> SeparableGenerator:
     )
 
 
-def _alpha_parts(order: Fraction) -> tuple[Pointwise, tuple[Form, ...]]:
+def alpha_parts(order: Fraction) -> tuple[Pointwise, tuple[Form, ...]]:
     """The term (r p + s q − pʳqˢ)/(r s), where s = 1 − r, and its forms."""
     r, s = float(order), float(1 - order)
     term = Pointwise(_power_term, (r, 1.0, _reciprocal(r), _reciprocal(s)))
     gaps = Pointwise(_box_cox, (r, 1.0)), Pointwise(_box_cox, (s, 0.0))
-    form = centred(term, gaps[:1], gaps[1:], _TERM_COST + _POWER_COST, error=POWER_ERROR)
+    form = centred(term, gaps[:1], gaps[1:], _TERM_COST + POWER_COST, error=POWER_ERROR)
     if not _expands(order):
         return term, (form,)
-    left, right = Side((_power(order),), affine(1 / s)), Side((_power(1 - order),), affine(1 / r))
-    return term, (form, expanded(left, right, _POWER_COST, -1 / (r * s), _expansion_error(order)))
+    left, right = (
+        Side((power_feature(order),), affine(1 / s)),
+        Side((power_feature(1 - order),), affine(1 / r)),
+    )
+    return term, (form, expanded(left, right, POWER_COST, -1 / (r * s), _expansion_error(order)))
 
 
 def alpha(a: float) -> Divergence:
@@ -185,117 +180,12 @@ def alpha(a: float) -> Divergence:
 
     It is KL(p‖q) at a = −1, twice the squared Hellinger distance at 0, and KL(q‖p) at 1.
     """
-    return _alpha(_parameter("alpha", a))
+    return _alpha(checked_order("alpha", a))
 
 
 @lru_cache(maxsize=256)
 def _alpha(a: float) -> Divergence:
-    term, forms = _alpha_parts((1 - Fraction(a)) / 2)
+    term, forms = alpha_parts((1 - Fraction(a)) / 2)
     return Divergence(
         f"alpha:{a!r}", SIMPLEX, (TermSum(term),), forms, _TERM_COST, symmetric=a == 0
     )
-
-
-def _log_of_excess(total: Lanes, mass: Lanes, slope: Lanes, factor: Lanes) -> Lanes:
-    """factor · ln(1 + x)/slope, where x = slope·total/mass; for rows that overlap well."""
-    share = total / mass
-    x = slope * share
-    value = factor * share * where(abs(x) > 1e-100, log1p(x) / x, 1.0)
-    return where((x > -0.75) & (x < 1e300), value, math.nan)
-
-
-def _log_of_affinity(total: Lanes, mass: Lanes, factor: Lanes) -> Lanes:
-    """For rows that overlap little."""
-    value = log_ratio(total, mass * _LIFT**2)
-    return where(value < math.log(0.75), factor * value, math.nan)
-
-
-def _affinity_term(p: Lanes, q: Lanes, *orders: Lanes) -> Lanes:
-    return (_LIFT * power(p, *orders[:2])) * (_LIFT * power(q, *orders[2:]))
-
-
-@dataclass(frozen=True)
-class _LogSumExp:
-    """The `Stage` for a Rényi order above 1, when Σ pʳq¹⁻ʳ is beyond the float range."""
-
-    order: float
-
-    def values(self, X: Rows, Y: Rows, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-        return _log_sum_exp(self.order, *segments(X, Y, i, j))
-
-
-@kernel
-def _log_sum_exp(
-    order: float,
-    p: np.ndarray,
-    q: np.ndarray,
-    p_starts: np.ndarray,
-    q_starts: np.ndarray,
-    lengths: np.ndarray,
-) -> np.ndarray:
-    values = np.empty(len(lengths))
-    for pair in range(len(lengths)):
-        top, total, mass = -math.inf, 0.0, 0.0
-        for k in range(lengths[pair]):
-            a, b = np.float64(p[p_starts[pair] + k]), np.float64(q[q_starts[pair] + k])
-            mass += b + order * (a - b)
-            if a > 0 and b == 0:
-                top = math.inf
-                break
-            if a > 0:
-                ratio = (
-                    math.log1p((a - b) / b) if b / 2 < a < b * 1e9 else math.log(a) - math.log(b)
-                )
-                exponent = math.log(a) + (order - 1) * ratio
-                if exponent > top:
-                    top, total = exponent, total * math.exp(top - exponent)
-                total += math.exp(exponent - top)
-        values[pair] = top if top == math.inf else (top + math.log(total / mass)) / (order - 1)
-    return values
-
-
-def _renyi_record(
-    name: str, r: float, term: Pointwise, sums: tuple[Form, ...], slope: float, factor: float
-) -> Divergence:
-    """factor · ln(Σ pʳq¹⁻ʳ / mass), given a term whose sum is (Σ pʳq¹⁻ʳ − mass)/slope."""
-    close = Link(Pointwise(_log_of_excess, (slope, factor * slope)), r, amplification=2.2, cost=4.0)
-    # The mass is 1 + r·(Σp − Σq) or so, and has to stay positive.
-    domain = replace(SIMPLEX, slack=min(SIMPLEX.slack, 0.25 / r))
-    # Past this order the mass, from the rows' own sums, would be too coarse.
-    forms = tuple(replace(form, link=close) for form in sums if r <= 1000)
-    rescue: Stage = _LogSumExp(r)
-    overlap = None
-    if r < 1:
-        apart = Link(Pointwise(_log_of_affinity, (factor,)), r, amplification=3.5, cost=4.0)
-        orders = Fraction(r), 1 - Fraction(r)
-        affinity = Pointwise(_affinity_term, (*power_parts(orders[0]), *power_parts(orders[1])))
-        rescue = overlap = TermSum(affinity, apart)
-        left, right = (Side((_power(order, _LIFT),)) for order in orders)
-        forms += (Form(DOT, (left, right), DOT_COST, _POWER_COST, link=apart),)
-    stages = (TermSum(term, close), rescue)
-    return Divergence(name, domain, stages, forms, sums[0].entry_cost, overlap, symmetric=r == 0.5)
-
-
-def renyi(r: float) -> Divergence:
-    """The Rényi divergence of order r > 0: ln(Σ pʳq¹⁻ʳ / Σ(r p + (1−r) q)) / (r − 1).
-
-    It is KL at r = 1. The denominator is 1 on the simplex; it absorbs rounding in the sums.
-    """
-    if _parameter("renyi", r) <= 0:
-        raise ValueError(f"renyi takes an order above 0; got {r!r}")
-    return _renyi(float(r))
-
-
-@lru_cache(maxsize=256)
-def _renyi(r: float) -> Divergence:
-    name = f"renyi:{r!r}"
-    if r == 1:
-        return replace(kl, name=name)
-    parts = _alpha_parts(Fraction(r))
-    return _renyi_record(name, r, *parts, slope=r * (r - 1), factor=1 / (r - 1))
-
-
-assert sqhellinger.term is not None
-bhattacharyya = _renyi_record(
-    "bhattacharyya", 0.5, sqhellinger.term, sqhellinger.forms, slope=-0.5, factor=-1.0
-)

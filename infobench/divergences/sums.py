@@ -38,7 +38,12 @@ class Link:
 
     @cached_property
     def mass_term(self) -> Pointwise | None:
-        return None if self.weight is None else Pointwise(_mixture, (self.weight,))
+        return None if self.weight is None else mixture(self.weight)
+
+
+def mixture(weight: float) -> Pointwise:
+    """weight·p + (1 − weight)·q."""
+    return Pointwise(_mixture, (weight,))
 
 
 def _mixture(p: Lanes, q: Lanes, weight: Lanes) -> Lanes:

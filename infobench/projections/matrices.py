@@ -16,6 +16,7 @@ from infobench.kernels.threads import run_tasks, spans, threads
 _DRAWS_PER_TASK = 1 << 20
 _DRAWS_PER_CALL = 1 << 16  # the temporaries then stay in cache
 _TILE_ROWS, _TILE_COLUMNS, _TILE_DEPTH = 1024, 512, 1024
+_TILE_ENTRIES = 1 << 17  # for short rows, of which a tile takes more
 _WORK_PER_TASK = 1 << 23  # multiply-adds
 
 
@@ -73,7 +74,7 @@ class StoredMatrix(ABC):
 
         large = n * d * k > _WORK_PER_TASK
         columns = _even_spans(k, _TILE_COLUMNS, paired=large and k >= 128)
-        strips = _even_spans(n, _TILE_ROWS, paired=large and k < 128)
+        strips = _even_spans(n, max(_TILE_ROWS, _TILE_ENTRIES // (d + k)), paired=large and k < 128)
         with single_threaded_blas():
             run_tasks(multiply, [(i, j) for i in strips for j in columns])
 

@@ -18,7 +18,7 @@ BUILT = {
     "own_bregman": lambda d: ib.bregman(lambda x: x * math.log(x), lambda x: math.log(x) + 1),
     "own_f": lambda d: ib.f_divergence(lambda t: t * math.log(t)),
 }
-NAMES = [*NAMED, *FAMILY_MEMBERS, "reverse:kl", *BUILT]
+NAMES = [*NAMED, *FAMILY_MEMBERS, "renyi:60", "reverse:kl", *BUILT]
 
 # Rows on each side, coordinates, the kind of rows, their dtype and their container.
 CASES = {
@@ -37,6 +37,8 @@ SHAPES = {
     "fortran": (600, 128, "plain", np.float64, np.asfortranarray),
     "clustered": (600, 128, "clusters", np.float64, np.asarray),
     "repeated": (600, 128, "repeated", np.float64, np.asarray),
+    "heavy_tails": (600, 128, "heavy", np.float64, np.asarray),
+    "one_hot": (600, 128, "one_hot", np.float64, np.asarray),
     "half_zeros": (600, 128, "half_zero", np.float64, np.asarray),
 }
 
@@ -133,7 +135,7 @@ def fitted(estimator, X):
         raise
 
 
-@over(CASES)
+@over(CASES | SHAPES)
 @pytest.mark.filterwarnings("ignore:.*infinite")
 def test_neighbors(benchmark, name, case):
     D, X, Y = prepared(name, case)
@@ -141,10 +143,12 @@ def test_neighbors(benchmark, name, case):
     assert timed(benchmark, partial(search.kneighbors, Y))[0].shape == (Y.shape[0], 5)
 
 
-@over(CASES)
+@over(CASES | SHAPES)
 def test_kmeans(benchmark, name, case):
     D, X, _ = prepared(name, case)
-    model = fitted(ib.KMeans(8, divergence=D, n_init=1, max_iter=10, random_state=0), X)
+    model = fitted(
+        ib.KMeans(min(8, X.shape[0] // 2), divergence=D, n_init=1, max_iter=10, random_state=0), X
+    )
     assert benchmark(model.fit, X).inertia_ > 0
 
 

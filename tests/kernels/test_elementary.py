@@ -1,9 +1,18 @@
 """The error constants that the fast forms' bounds rest on."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 
-from infobench.kernels.elementary import QUICK_LOG2_ERROR, log_ratio, quick_log2, times_exp
+from infobench.kernels.elementary import (
+    QUICK_LOG2_ERROR,
+    log_ratio,
+    power,
+    power_parts,
+    quick_log2,
+    times_exp,
+)
 from infobench.kernels.pointwise import Pointwise
 from infobench.kernels.products import DOT, Product
 from tests.oracle import mp
@@ -25,6 +34,18 @@ def test_times_exp_is_good_to_a_few_units_beyond_the_range_of_exp():
     factor, x = np.exp(powers[0]), powers[1] - powers[0]
     expected = [float(mp.mpf(a) * mp.exp(b)) for a, b in zip(factor, x, strict=True)]
     np.testing.assert_allclose(Pointwise(times_exp)(factor, x), expected, rtol=6 * EPSILON)
+
+
+def _power(x, _, high, low):
+    return power(x, high, low)
+
+
+@pytest.mark.parametrize("order", [Fraction(1, 3), Fraction(-7, 10), Fraction(2), Fraction(-59.3)])
+def test_power_is_as_good_for_large_exponents_as_for_small(order):
+    x = 2 ** (np.random.default_rng(3).uniform(-1000, 1000, 1000) / max(abs(float(order)), 1))
+    expected = [float(mp.mpf(a) ** (mp.mpf(order.numerator) / order.denominator)) for a in x]
+    actual = Pointwise(_power, power_parts(order))(x)
+    np.testing.assert_allclose(actual, expected, rtol=4 * (1 + abs(float(order))) * EPSILON)
 
 
 def _log_step(total, x, y, shift):

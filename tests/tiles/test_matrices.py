@@ -11,6 +11,7 @@ from tests.oracle import assert_accurate, exact
 from tests.samples import CATALOGUE, EDGE_MEMBERS, rows_in
 
 KINDS = ["plain", "close", "clusters", "zeros", "mostly_zero", "extreme", "repeated"]
+KINDS += ["heavy", "one_hot"]
 TOLERANCE = {np.float64: 1e-10, np.float32: 1e-4}
 
 
@@ -35,7 +36,7 @@ def test_every_entry_keeps_the_promise(name, dtype):
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE)
-@pytest.mark.parametrize("name", ["js", "triangular", "jeffreys", "bhattacharyya"])
+@pytest.mark.parametrize("name", ["js", "triangular", "jeffreys", "bhattacharyya", "renyi:900"])
 @pytest.mark.parametrize("d", [2, 1031])
 def test_narrow_and_wide_rows(name, d, dtype):
     D = ib.divergence(name)
@@ -43,17 +44,34 @@ def test_narrow_and_wide_rows(name, d, dtype):
     assert_accurate(ib.pairwise(X, divergence=D), by_pairs(D, X, X), TOLERANCE[dtype])
 
 
+@pytest.fixture
+def repaired(monkeypatch):
+    """How many entries each tile left to the stable term."""
+    counts, put = [], tile._put
+    monkeypatch.setattr(tile, "_put", lambda *a: (counts.append(len(a[-1])), put(*a)))
+    return counts
+
+
 @pytest.mark.parametrize("name", CATALOGUE)
-@pytest.mark.parametrize("kind", ["plain", "zeros", "close"])
-def test_ordinary_rows_stay_on_the_fast_forms(name, kind, monkeypatch):
-    D, repaired = ib.divergence(name), []
-    with_zeros = kind == "zeros" and D.domain.low <= 0
-    X = rows_in(D.domain, np.random.default_rng(4), 200, 40, "zeros" if with_zeros else "plain")
+@pytest.mark.parametrize("kind", ["plain", "zeros", "close", "heavy", "repeated"])
+def test_ordinary_rows_stay_on_the_fast_forms(name, kind, repaired):
+    D = ib.divergence(name)
+    is_plain = kind == "close" or (kind == "zeros" and D.domain.low > 0)
+    X = rows_in(D.domain, np.random.default_rng(4), 200, 40, "plain" if is_plain else kind)
     if kind == "close":
         X = 1e-7 * X + (1 - 1e-7) * X.mean(axis=0)
-    monkeypatch.setattr(tile, "_put", lambda *arguments: repaired.append(len(arguments[-1])))
     ib.pairwise(X[:96], X[96:192], D)
     assert sum(repaired) < 0.02 * 96 * 96
+
+
+@pytest.mark.parametrize("name", ["js", "kl", "alpha:-3", "renyi:2", "renyi:60", "renyi:1000"])
+@pytest.mark.parametrize("kind", ["heavy", "one_hot"])
+def test_entries_of_very_different_sizes_stay_on_the_fast_forms(name, kind, repaired):
+    D = ib.divergence(name)
+    X, Y = np.split(rows_in(D.domain, np.random.default_rng(10), 600, 64, kind), 2)
+    actual = ib.pairwise(X, Y, D)
+    assert sum(repaired) < 0.02 * actual.size
+    assert_accurate(actual[0, :6], [exact(name, X[0], y) for y in Y[:6]], 1e-10)
 
 
 @pytest.mark.parametrize("container", [np.asarray, csr_array])
@@ -100,6 +118,7 @@ def test_sparse_rows_are_never_densified():
 def test_empty_and_single_rows():
     none, one = np.empty((0, 2)), [[0.5, 0.5]]
     assert ib.pairwise(none, one, "js").shape == (0, 1)
+    assert ib.pairwise(one, none, ib.sqmahalanobis(np.eye(2))).shape == (1, 0)
     assert ib.pairwise(one, divergence="js").tolist() == [[0.0]]
     assert ib.pdist(one, "js").shape == ib.js(none, none).shape == (0,)
 
@@ -143,12 +162,13 @@ def test_the_caller_names_a_fitting_divergence():
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE)
-@pytest.mark.parametrize("name", ["kl", "reverse:kl", "hellinger", "renyi:2"])
-def test_tight_clusters_are_expanded_around_their_own_means(name, dtype, monkeypatch):
-    D, rng, repaired, put = ib.divergence(name), np.random.default_rng(9), [], tile._put
-    centres = rng.dirichlet(np.ones(100), 3)[rng.integers(3, size=280)]
+@pytest.mark.parametrize("name", ["kl", "reverse:kl", "hellinger", "renyi:2", "sqmmd"])
+@pytest.mark.parametrize("count", [3, 12])
+def test_tight_clusters_are_expanded_around_their_own_means(name, dtype, count, repaired):
+    D = ib.sqmmd(np.arange(100), 0.7) if name == "sqmmd" else ib.divergence(name)
+    rng = np.random.default_rng(9)
+    centres = rng.dirichlet(np.ones(100), count)[rng.integers(count, size=280)]
     X = ib.normalize(centres * (1 + 1e-5 * rng.normal(size=centres.shape))).astype(dtype)
-    monkeypatch.setattr(tile, "_put", lambda *a: (repaired.append(len(a[-1])), put(*a)))
     actual = ib.pairwise(X, divergence=D)
     assert sum(repaired) < 0.01 * actual.size
     assert_accurate(actual[:20], by_pairs(D, X[:20], X), TOLERANCE[dtype])

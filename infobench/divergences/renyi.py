@@ -1,0 +1,89 @@
+"""The Rényi divergences: logarithms of the α family's sums."""
+
+import math
+from dataclasses import replace
+from fractions import Fraction
+from functools import lru_cache
+
+from infobench.divergences.bregman import kl
+from infobench.divergences.domain import SIMPLEX
+from infobench.divergences.f_divergences import sqhellinger
+from infobench.divergences.forms import DOT_COST, Form, Side
+from infobench.divergences.log_sums import LogSumExp, log_sum_form
+from infobench.divergences.powers import POWER_COST, alpha_parts, checked_order, power_feature
+from infobench.divergences.record import Divergence
+from infobench.divergences.sums import Link, Stage, TermSum
+from infobench.kernels.elementary import log1p, log_ratio, power, power_parts
+from infobench.kernels.lanes import Lanes, where
+from infobench.kernels.pointwise import Pointwise
+from infobench.kernels.products import DOT
+
+# Each side's powers are lifted by this, so that their products cannot underflow.
+_LIFT = 2.0**50
+
+
+def _log_of_excess(total: Lanes, mass: Lanes, slope: Lanes, factor: Lanes) -> Lanes:
+    """factor · ln(1 + x)/slope, where x = slope·total/mass; for rows that overlap well."""
+    share = total / mass
+    x = slope * share
+    value = factor * share * where(abs(x) > 1e-100, log1p(x) / x, 1.0)
+    return where((x > -0.75) & (x < 1e300), value, math.nan)
+
+
+def _log_of_affinity(total: Lanes, mass: Lanes, factor: Lanes) -> Lanes:
+    """For rows that overlap little."""
+    value = log_ratio(total, mass * _LIFT**2)
+    return where(value < math.log(0.75), factor * value, math.nan)
+
+
+def _affinity_term(p: Lanes, q: Lanes, *orders: Lanes) -> Lanes:
+    return (_LIFT * power(p, *orders[:2])) * (_LIFT * power(q, *orders[2:]))
+
+
+def _renyi_record(
+    name: str, r: float, term: Pointwise, sums: tuple[Form, ...], slope: float, factor: float
+) -> Divergence:
+    """factor · ln(Σ pʳq¹⁻ʳ / mass), given a term whose sum is (Σ pʳq¹⁻ʳ − mass)/slope."""
+    close = Link(Pointwise(_log_of_excess, (slope, factor * slope)), r, amplification=2.2, cost=4.0)
+    # The mass is 1 + r·(Σp − Σq) or so, and has to stay positive.
+    domain = replace(SIMPLEX, slack=min(SIMPLEX.slack, 0.25 / r))
+    # Past this order the mass, from the rows' own sums, would be too coarse for close rows.
+    forms = tuple(replace(form, link=close) for form in sums if r <= 1000)
+    rescue: Stage = LogSumExp(r)
+    overlap = None
+    if r < 1:
+        apart = Link(Pointwise(_log_of_affinity, (factor,)), r, amplification=3.5, cost=4.0)
+        orders = Fraction(r), 1 - Fraction(r)
+        affinity = Pointwise(_affinity_term, (*power_parts(orders[0]), *power_parts(orders[1])))
+        rescue = overlap = TermSum(affinity, apart)
+        left, right = (Side((power_feature(order, _LIFT),)) for order in orders)
+        forms += (Form(DOT, (left, right), DOT_COST, POWER_COST, link=apart),)
+    elif r <= 1e9:  # and past this one it might not even be positive
+        forms += (log_sum_form(r),)
+    stages = (TermSum(term, close), rescue)
+    return Divergence(name, domain, stages, forms, sums[0].entry_cost, overlap, symmetric=r == 0.5)
+
+
+def renyi(r: float) -> Divergence:
+    """The Rényi divergence of order r > 0: ln(Σ pʳq¹⁻ʳ / Σ(r p + (1−r) q)) / (r − 1).
+
+    It is KL at r = 1. The denominator is 1 on the simplex; it absorbs rounding in the sums.
+    """
+    if checked_order("renyi", r) <= 0:
+        raise ValueError(f"renyi takes an order above 0; got {r!r}")
+    return _renyi(float(r))
+
+
+@lru_cache(maxsize=256)
+def _renyi(r: float) -> Divergence:
+    name = f"renyi:{r!r}"
+    if r == 1:
+        return replace(kl, name=name)
+    parts = alpha_parts(Fraction(r))
+    return _renyi_record(name, r, *parts, slope=r * (r - 1), factor=1 / (r - 1))
+
+
+assert sqhellinger.term is not None
+bhattacharyya = _renyi_record(
+    "bhattacharyya", 0.5, sqhellinger.term, sqhellinger.forms, slope=-0.5, factor=-1.0
+)
