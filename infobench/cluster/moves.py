@@ -49,7 +49,10 @@ def move_rows(
     entries, (_, width), labels = problem.entries, problem.rows.shape, labels.copy()
     sums = group_sums(entries, problem.weights, labels, (count, width))
     # KL is homogeneous, so rows can be brought into float32's range.
-    scale = len(labels) / sums.sum()
+    with np.errstate(over="ignore"):
+        scale = len(labels) / sums.sum()
+    if not 0 < scale < math.inf:
+        return labels, 0
     sums *= scale
     table = np.zeros((width, -(-count // _LANES) * _LANES), np.float32)
     table[:, :count] = sums.T

@@ -24,6 +24,8 @@ Scalar = Callable[[float], float]
 OnLanes = Callable[[Lanes], Lanes]
 
 _EPSILON = 2.0**-52
+# Users' formulas are rougher than ours, so a form may cancel less of them.
+_TERM_ERROR = 1e-12
 _POSITIVE_PROBES = np.concatenate([np.geomspace(1e-6, 0.05, 15), np.linspace(0.07, 1.97, 39)])
 _POSITIVE_PROBES = np.concatenate([_POSITIVE_PROBES, np.geomspace(2.1, 1e4, 20)])
 _PROBES = np.concatenate([-_POSITIVE_PROBES[::-1], _POSITIVE_PROBES])
@@ -80,7 +82,7 @@ def bregman(
         # Simpson's rule does not cancel for close entries. It is used where it agrees with the
         # definition to within the definition's rounding. Where the curvature is nearly
         # constant, that allows for terms of size 1 that cancel inside phi.
-        steady = abs(samples[0] - samples[1]) <= 1e-3 * abs(samples[0])
+        steady = _is_steady(*samples)
         size = abs(at_p) + abs(at_q) + abs(tangent) * (abs(p) + abs(q)) + where(steady, 1.0, 0.0)
         agrees = (abs(simpson - direct) <= 8 * _EPSILON * size) & (size < math.inf)
         result = where(agrees, simpson, direct)
@@ -98,7 +100,19 @@ def bregman(
         return where(inside | (direct < 0.0), math.nan, direct)
 
     def gradient_gap(q: Lanes, c: Lanes) -> Lanes:
-        return slope(q) - slope(c)
+        """As in the term, Simpson's rule stands in for a difference that has cancelled."""
+        at_q, at_c = slope(q), slope(c)
+        direct, size = at_q - at_c, abs(at_q) + abs(at_c)
+        if curvature is None:
+            return direct
+
+        def refined() -> Lanes:
+            samples = [curvature(x) for x in (q, fma(q - c, 0.5, c), c)]
+            simpson = (q - c) * (samples[0] + 4.0 * samples[1] + samples[2]) / 6.0
+            allowed = 4 * _EPSILON * (size + where(_is_steady(*samples[:2]), 1.0, 0.0))
+            return where(abs(simpson - direct) <= allowed, simpson, direct)
+
+        return rarely(abs(direct) < 0.01 * (size + 1.0), refined, direct)
 
     def conjugate(q: Lanes) -> Lanes:
         return q * slope(q) - value(q)
@@ -117,9 +131,13 @@ def bregman(
     sides = Side((ENTRY,), on_arrays), Side((grad_on_arrays,), _on_arrays(conjugate))
     plain = replace(expanded(*sides, 3.0, error=FORMULA_ERROR), absolute_error=_hidden_cancellation)
     formulas = Pointwise(term), Pointwise(gradient_gap)
-    record = separable_bregman(name, interval, *formulas, generator, 10.0, plain)
+    record = separable_bregman(name, interval, *formulas, generator, 10.0, plain, _TERM_ERROR)
     portable = {role: function.portable for role, function in compiled.items()}
     return replace(record, recipe=(partial(bregman, **portable, domain=domain, name=name), ()))
+
+
+def _is_steady(curvature: Lanes, nearby: Lanes) -> Lanes:
+    return abs(curvature - nearby) <= 1e-3 * abs(curvature)
 
 
 def _hidden_cancellation(dtype: np.dtype, depth: int, rounding: float) -> float:

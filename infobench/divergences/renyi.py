@@ -12,7 +12,7 @@ from infobench.divergences.forms import DOT_COST, Form, Side
 from infobench.divergences.log_sums import LogSumExp, log_sum_form
 from infobench.divergences.powers import POWER_COST, alpha_parts, checked_order, power_feature
 from infobench.divergences.record import Divergence
-from infobench.divergences.sums import Link, Stage, TermSum
+from infobench.divergences.sums import LARGEST_WEIGHT, Link, Stage, TermSum
 from infobench.kernels.elementary import log1p, log_ratio, power, power_parts
 from infobench.kernels.lanes import Lanes, where
 from infobench.kernels.pointwise import Pointwise
@@ -47,8 +47,7 @@ def _renyi_record(
     close = Link(Pointwise(_log_of_excess, (slope, factor * slope)), r, amplification=2.2, cost=4.0)
     # The mass is 1 + r·(Σp − Σq) or so, and has to stay positive.
     domain = replace(SIMPLEX, slack=min(SIMPLEX.slack, 0.25 / r))
-    # Past this order the mass, from the rows' own sums, would be too coarse for close rows.
-    forms = tuple(replace(form, link=close) for form in sums if r <= 1000)
+    forms = tuple(replace(form, link=close) for form in sums if r <= LARGEST_WEIGHT)
     rescue: Stage = LogSumExp(r)
     overlap = None
     if r < 1:
@@ -58,7 +57,7 @@ def _renyi_record(
         rescue = overlap = TermSum(affinity, apart)
         left, right = (Side((power_feature(order, _LIFT),)) for order in orders)
         forms += (Form(DOT, (left, right), DOT_COST, POWER_COST, link=apart),)
-    elif r <= 1e9:  # and past this one it might not even be positive
+    elif r <= 1e9:  # past this, a mass from the rows' own sums might not be positive
         forms += (log_sum_form(r),)
     stages = (TermSum(term, close), rescue)
     return Divergence(name, domain, stages, forms, sums[0].entry_cost, overlap, symmetric=r == 0.5)

@@ -14,6 +14,9 @@ from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.lanes import Lanes, fma
 from infobench.kernels.pointwise import BATCH, PADDING, Pointwise, evaluate
 
+# Past this weight, a mass that comes from the rows' own sums is too coarse for a matrix.
+LARGEST_WEIGHT = 1000
+
 
 class Stage(Protocol):
     """One way to evaluate pairs. It gives NaN where it would miss the accuracy promise."""
@@ -130,14 +133,16 @@ def _sums(
         totals[pair], equal[pair] = 0.0, same
         done = length if same else 0
         while True:
-            size = min(length - done, BATCH - filled)
-            for k in range(size):
-                a[np.uintp(filled + k)] = p[np.uintp(p_start + done + k)]
-                b[np.uintp(filled + k)] = q[np.uintp(q_start + done + k)]
-            done, filled = done + size, filled + size
-            owners[pieces], ends[pieces] = pair, filled
-            pieces += size > 0
-            if filled == BATCH or pair == count - 1:
+            # A pair is cut at the same places wherever it stands, so equal pairs get equal sums.
+            size = min(length - done, BATCH)
+            fits = filled + size <= BATCH
+            if fits and size:
+                for k in range(size):
+                    a[np.uintp(filled + k)] = p[np.uintp(p_start + done + k)]
+                    b[np.uintp(filled + k)] = q[np.uintp(q_start + done + k)]
+                done, filled = done + size, filled + size
+                owners[pieces], ends[pieces], pieces = pair, filled, pieces + 1
+            if not fits or (pair == count - 1 and done == length):
                 evaluate(term, a, b, a, filled)
                 start = np.uintp(0)
                 for piece in range(pieces):

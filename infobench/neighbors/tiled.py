@@ -15,7 +15,7 @@ from infobench.tiles.sparse import InvertedRows, SparseTiles
 from infobench.tiles.tile import NEAR_TIE, Source, Tile
 from infobench.tiles.walk import tile_source, walk
 
-_NEAR = 1 + NEAR_TIE[np.dtype(np.float64)]
+_NEAR, _LARGEST = 1 + NEAR_TIE[np.dtype(np.float64)], float(np.finfo(np.float64).max)
 
 
 def by_tiles(
@@ -36,38 +36,43 @@ def by_tiles(
 
 
 def _with_exact_ties(
-    divergence: Divergence,
-    queries: np.ndarray,
-    rows: np.ndarray,
-    k: int,
-    limit: float,
-    spare: int = 1,
+    divergence: Divergence, queries: np.ndarray, rows: np.ndarray, k: int, limit: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """A fast form's rounding would part the equal values that whole numbers often have."""
     source, shape = tile_source(divergence, queries, rows), (len(queries), len(rows))
-    values, ids = _least(source, shape, k + spare, limit * _NEAR)
+    values, ids = _least(source, shape, k + 1, limit * _NEAR)
     tied = _near_ties(values, ids, limit)
     if not np.count_nonzero(tied):
         return np.minimum(values[:, :k], limit), ids[:, :k].copy()
-    values[tied] = divergence.of_pairs(queries, rows, np.nonzero(tied)[0], ids[tied])
-    settled, present = empty_heaps(len(queries), k, limit), ids != NOBODY
-    offer_all(*settled, np.nonzero(present)[0].copy(), values[present], ids[present])
+    settled, sure = empty_heaps(len(queries), k, limit), (ids != NOBODY) & ~tied
+    pairs = []
+    if len(cut_short := np.flatnonzero(tied[:, -1])):
+        # The tie goes on past the last place. Of very many rows in it, only the first can matter.
+        source = tile_source(divergence, readonly(queries[cut_short]), rows)
+        with np.errstate(over="ignore"):
+            ceilings = np.minimum(values[cut_short, -1:] * _NEAR, _LARGEST)
+        first = _least(source, (len(cut_short), len(rows)), 2 * k + 64, 0.0, ceilings)[1]
+        i, places = np.nonzero(first != NOBODY)
+        pairs.append((cut_short[i], first[i, places]))
+        for kept in (sure, tied):
+            kept[cut_short] &= ids[cut_short] > first[:, -1:]
+    offer_all(*settled, np.nonzero(sure)[0].copy(), values[sure], ids[sure])
+    for i, j in (*pairs, (np.nonzero(tied)[0].copy(), ids[tied])):
+        offer_all(*settled, i, divergence.of_pairs(queries, rows, i, j), j)
     sort_heaps(*settled)
-    cut_short = np.flatnonzero(tied[:, -1])
-    if len(cut_short) and spare == 1:
-        again = readonly(queries[cut_short])
-        wider = _with_exact_ties(divergence, again, rows, k, limit, k + 64)
-        settled[0][cut_short], settled[1][cut_short] = wider
     return settled
 
 
 def _least(
-    source: Source, shape: tuple[int, int], k: int, limit: float
+    source: Source, shape: tuple[int, int], k: int, limit: float, ceilings: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Each query's k least values and their rows. Values up to its ceiling, if any, count as 0."""
     values, ids = empty_heaps(shape[0], k, limit)
     locks: dict[int, threading.Lock] = {}
 
     def visit(tile: Tile, offered: np.ndarray) -> None:
+        if ceilings is not None:
+            offered[offered <= ceilings[tile.rows]] = 0.0
         # The k smallest pairs are the same in whatever order the tiles come.
         with locks.setdefault(tile.rows.start, threading.Lock()):
             _offer_tile(offered, tile.columns.start, values[tile.rows], ids[tile.rows])
@@ -82,7 +87,7 @@ def _least(
 def _offer_tile(tile: np.ndarray, first: int, values: np.ndarray, ids: np.ndarray) -> None:
     for i in range(len(values)):
         for start in range(0, tile.shape[1], 64):
-            limit, hits = min(values[i, 0], np.finfo(np.float64).max), np.uint64(0)
+            limit, hits = min(values[i, 0], _LARGEST), np.uint64(0)
             for j in range(np.uintp(min(64, tile.shape[1] - start))):
                 hits |= np.uint64(tile[i, np.uintp(start) + j] <= limit) << j
             while hits:

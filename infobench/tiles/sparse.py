@@ -10,7 +10,7 @@ import numpy as np
 
 from infobench.divergences.inputs import Rows, row_sums
 from infobench.divergences.record import Divergence
-from infobench.divergences.sums import TermSum
+from infobench.divergences.sums import LARGEST_WEIGHT, TermSum
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.pointwise import BATCH, PADDING, evaluate
 from infobench.tiles.pending import Pending
@@ -96,6 +96,8 @@ def _alone(rows: Rows, total: TermSum, zero_is_pole: bool) -> tuple[np.ndarray, 
         # The same floats are added and taken away again, so only the sums' roundings are left.
         thresholds = offsets * ((2 * lengths + 8) * 2.0**-53 * needed)
         masses = weight * row_sums(rows.data, rows.indptr) if weight else np.zeros(len(lengths))
+    if weight and abs(weight) > LARGEST_WEIGHT:
+        thresholds[:] = math.inf
     terms = np.stack([offsets, thresholds, masses])
     return alone, terms, row_sums(infinite, rows.indptr, np.int32)
 

@@ -38,12 +38,12 @@ def _mostly_zero(divergence: Divergence, X: np.ndarray, Y: np.ndarray) -> bool:
     if n * m * X.shape[1] < 1 << 24:
         return False
     dense_cost = divergence.forms[0].cost if divergence.forms else divergence.term_cost
-    # Converting costs about 8 ns an entry, and a shared coordinate 10.
+    # Converting costs about 8 ns an entry, and a shared coordinate 6 more than its term.
     spare = dense_cost - 8 * (1 / n + 1 / m) - 8 / X.shape[1]
     if spare <= 0:
         return False
     left, right = (np.mean(rows[:: len(rows) // 16 + 1] != 0, axis=0) for rows in (X, Y))
-    return 10 * np.mean(left * right) < spare
+    return (6 + divergence.term_cost) * np.mean(left * right) < spare
 
 
 def walk(

@@ -73,6 +73,12 @@ def test_ties_go_to_the_first_centre(sparse, copies):
     assert np.array_equal(labels, np.square(X[:, None] - centres).sum(axis=2).argmin(axis=1))
 
 
+@pytest.mark.parametrize("d", [17, 700])
+def test_equal_centres_tie_wherever_a_row_stands(d):
+    X = np.random.default_rng(7).dirichlet(np.ones(d), 2000)
+    assert not Assigner(Problem.unweighted(ib.kl, as_rows(X, "X"))).nearest(X[[0, 0]]).any()
+
+
 def test_rows_a_hair_from_a_bisector():
     rng = np.random.default_rng(3)
     centres = rng.dirichlet(np.ones(20), 2)

@@ -274,3 +274,9 @@ def test_scikit_learns_checks_pass_under_kl_on_distributions(monkeypatch):
         "check_n_features_in",
     }
     assert all("1 distinct rows" in str(error) for error in failed.values())
+
+
+def test_rows_with_zeros_whose_total_overflows():
+    X = np.kron(np.eye(4), np.ones((3, 1))) * np.linspace(5.0e307, 5.1e307, 12)[:, None]
+    labels = ib.KMeans(4, divergence="generalized_kl", random_state=0).fit_predict(X)
+    assert len(set(labels)) == 4 and np.array_equal(labels, labels[::3].repeat(3))

@@ -60,6 +60,23 @@ def test_close_rows_do_not_cancel():
     assert_accurate(TWINS["itakura_saito"](p, q), ib.itakura_saito(p, q), 1e-12)
 
 
+@pytest.mark.parametrize("spread", [1e-7, 1e-12, 1e-15])
+def test_a_hessian_keeps_matrices_and_searches_of_close_rows_accurate(spread):
+    own, rng = TWINS["itakura_saito"], np.random.default_rng(2)
+    X = rng.uniform(1, 2, (3, 8))[np.arange(90) % 3] * (1 + spread * rng.uniform(-1, 1, (90, 8)))
+    expected = np.array([ib.itakura_saito(row, X) for row in X])
+    assert_accurate(ib.pairwise(X, divergence=own), expected, 1e-10)
+    assert_accurate(ib.pairwise(X[::3], divergence=own), expected[::3, ::3], 1e-10)
+    found = ib.NearestNeighbors(3, own, algorithm="brute").fit(X).kneighbors(X)[0]
+    assert_accurate(found, np.sort(expected)[:, :3], 1e-10)
+
+
+def test_a_large_linear_part_does_not_swamp_small_entries():
+    own = ib.bregman(lambda x: x * x + 1e4 * x, lambda x: 2 * x + 1e4, lambda x: 2.0)
+    X = 1e-8 * np.random.default_rng(3).gamma(0.3, size=(60, 20))
+    assert_accurate(ib.pairwise(X, divergence=own), np.square(X[:, None] - X).sum(axis=2), 1e-10)
+
+
 def test_entries_outside_the_generators_domain_are_named():
     for p, q in (([1.0, -2.0], [1.0, 1.0]), ([1.0, -2.0], [1.0, -2.0])):
         with pytest.raises(ValueError, match="row 0, column 1 of p is negative"):

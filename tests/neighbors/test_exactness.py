@@ -101,6 +101,15 @@ def test_equal_values_of_different_rows_come_by_index(algorithm):
         assert list(sizes) == (table <= radius).sum(axis=1).tolist()
 
 
+@pytest.mark.parametrize("count", [1, 5, 300])
+def test_of_thousands_of_tied_rows_the_first_are_taken(count):
+    rows = np.random.default_rng(13).permuted(np.tile(np.arange(30) < 7, (3000, 1)), axis=1) * 1.0
+    rows[2500, rows[2500].argmax()] = 0
+    search = ib.NearestNeighbors(3, "sqeuclidean", algorithm="brute").fit(rows)
+    values, indices = search.kneighbors(np.zeros((count, 30)))
+    assert (indices == [2500, 0, 1]).all() and (values[:, 1:] == 7).all()
+
+
 @pytest.mark.parametrize("scale", [1e-200, 1e200])
 @pytest.mark.parametrize("algorithm", algorithms("euclidean"))
 def test_a_root_whose_square_is_out_of_range(algorithm, scale):

@@ -44,6 +44,15 @@ def test_narrow_and_wide_rows(name, d, dtype):
     assert_accurate(ib.pairwise(X, divergence=D), by_pairs(D, X, X), TOLERANCE[dtype])
 
 
+@pytest.mark.parametrize("container", [np.asarray, csr_array])
+@pytest.mark.parametrize("name", ["renyi:999", "renyi:1e9", "reverse:renyi:1e9", "renyi:1e12"])
+def test_close_rows_at_a_high_order(name, container):
+    rng, order = np.random.default_rng(11), float(name.split(":")[-1])
+    X = ib.normalize(rng.dirichlet(np.ones(500)) * (1 + 30 / order * rng.uniform(-1, 1, (9, 500))))
+    expected = [exact(name, X[0], row) for row in X[1:3]]
+    assert_accurate(ib.pairwise(container(X), divergence=name)[0, 1:3], expected, 1e-10)
+
+
 @pytest.fixture
 def repaired(monkeypatch):
     """How many entries each tile left to the stable term."""
@@ -103,6 +112,7 @@ def test_pdist_agrees_with_scipy(name):
 def test_dense_rows_that_are_mostly_zero_use_the_index():
     X = rows_in(ib.js.domain, np.random.default_rng(7), 300, 200, "mostly_zero")
     assert isinstance(walk.tile_source(ib.js, X, X), sparse.SparseTiles)
+    assert isinstance(walk.tile_source(ib.renyi(1e12), X + 1, X + 1), dense.DenseTiles)
     assert_accurate(ib.pairwise(X, divergence="js")[:20], by_pairs(ib.js, X[:20], X), 1e-10)
 
 
