@@ -1,9 +1,10 @@
 """Divergences from users' own scalar functions."""
 
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ OnLanes = Callable[[Lanes], Lanes]
 _EPSILON = 2.0**-52
 # Users' formulas are rougher than ours, so a form may cancel less of them.
 _TERM_ERROR = 1e-12
+# Gauss's rule on [0, 1].
+_NODES, _WEIGHTS = 0.5 + math.sqrt(0.15) * np.arange(-1, 2), np.array([5, 8, 5]) / 18
 _POSITIVE_PROBES = np.concatenate([np.geomspace(1e-6, 0.05, 15), np.linspace(0.07, 1.97, 39)])
 _POSITIVE_PROBES = np.concatenate([_POSITIVE_PROBES, np.geomspace(2.1, 1e4, 20)])
 _PROBES = np.concatenate([-_POSITIVE_PROBES[::-1], _POSITIVE_PROBES])
@@ -71,21 +74,18 @@ def bregman(
     def term(p: Lanes, q: Lanes) -> Lanes:
         gap, at_p, at_q, tangent = p - q, value(p), value(q), slope(q)
         direct = at_p - at_q - tangent * gap
-        middle = fma(gap, 0.5, q)
         if curvature is None:
-            at_middle = slope(middle)
+            at_middle = slope(fma(gap, 0.5, q))
             samples = [at_middle - tangent, slope(p) - at_middle]
-            simpson = gap * (5.0 * samples[0] + samples[1]) / 6.0
+            integral = gap * (5.0 * samples[0] + samples[1]) / 6.0
         else:
-            samples = [curvature(q), curvature(middle)]
-            simpson = gap * gap * (samples[0] + 2.0 * samples[1]) / 6.0
-        # Simpson's rule does not cancel for close entries. It is used where it agrees with the
-        # definition to within the definition's rounding. Where the curvature is nearly
-        # constant, that allows for terms of size 1 that cancel inside phi.
-        steady = _is_steady(*samples)
-        size = abs(at_p) + abs(at_q) + abs(tangent) * (abs(p) + abs(q)) + where(steady, 1.0, 0.0)
-        agrees = (abs(simpson - direct) <= 8 * _EPSILON * size) & (size < math.inf)
-        result = where(agrees, simpson, direct)
+            samples = _at_nodes(curvature, q, gap)
+            integral = gap * gap * _weighted(samples, _WEIGHTS * (1 - _NODES))
+        # A quadrature does not cancel for close entries. It is used where it agrees with the
+        # definition to within the definition's rounding.
+        size = abs(at_p) + abs(at_q) + abs(tangent) * (abs(p) + abs(q)) + _hidden_size(samples)
+        agrees = (abs(integral - direct) <= 8 * _EPSILON * size) & (size < math.inf)
+        result = where(agrees, integral, direct)
         result = where(result < 0.0, 0.0, result)
         result = rarely(abs(tangent) == math.inf, lambda: at_steep(q, direct), result)
         undefined = (at_p - at_p) + (at_q - at_q)  # NaN outside the domain, else 0
@@ -100,17 +100,17 @@ def bregman(
         return where(inside | (direct < 0.0), math.nan, direct)
 
     def gradient_gap(q: Lanes, c: Lanes) -> Lanes:
-        """As in the term, Simpson's rule stands in for a difference that has cancelled."""
+        """As in the term, a quadrature stands in for a difference that has cancelled."""
         at_q, at_c = slope(q), slope(c)
         direct, size = at_q - at_c, abs(at_q) + abs(at_c)
         if curvature is None:
             return direct
 
         def refined() -> Lanes:
-            samples = [curvature(x) for x in (q, fma(q - c, 0.5, c), c)]
-            simpson = (q - c) * (samples[0] + 4.0 * samples[1] + samples[2]) / 6.0
-            allowed = 4 * _EPSILON * (size + where(_is_steady(*samples[:2]), 1.0, 0.0))
-            return where(abs(simpson - direct) <= allowed, simpson, direct)
+            samples = _at_nodes(curvature, c, q - c)
+            integral = (q - c) * _weighted(samples, _WEIGHTS)
+            allowed = 4 * _EPSILON * (size + _hidden_size(samples))
+            return where(abs(integral - direct) <= allowed, integral, direct)
 
         return rarely(abs(direct) < 0.01 * (size + 1.0), refined, direct)
 
@@ -136,8 +136,18 @@ def bregman(
     return replace(record, recipe=(partial(bregman, **portable, domain=domain, name=name), ()))
 
 
-def _is_steady(curvature: Lanes, nearby: Lanes) -> Lanes:
-    return abs(curvature - nearby) <= 1e-3 * abs(curvature)
+def _at_nodes(function: OnLanes, start: Lanes, length: Lanes) -> list[Lanes]:
+    return [function(fma(length, node, start)) for node in _NODES]
+
+
+def _weighted(samples: list[Lanes], weights: np.ndarray) -> Lanes:
+    return reduce(operator.add, map(operator.mul, samples, weights))
+
+
+def _hidden_size(curvatures: list[Lanes]) -> Lanes:
+    """Where they are nearly constant, terms of size 1 may have cancelled inside phi."""
+    first, last = curvatures[0], curvatures[-1]
+    return where(abs(first - last) <= 1e-3 * abs(first), 1.0, 0.0)
 
 
 def _hidden_cancellation(dtype: np.dtype, depth: int, rounding: float) -> float:

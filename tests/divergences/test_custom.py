@@ -60,7 +60,7 @@ def test_close_rows_do_not_cancel():
     assert_accurate(TWINS["itakura_saito"](p, q), ib.itakura_saito(p, q), 1e-12)
 
 
-@pytest.mark.parametrize("spread", [1e-7, 1e-12, 1e-15])
+@pytest.mark.parametrize("spread", [1e-2, 3e-3, 1e-7, 1e-12, 1e-15])
 def test_a_hessian_keeps_matrices_and_searches_of_close_rows_accurate(spread):
     own, rng = TWINS["itakura_saito"], np.random.default_rng(2)
     X = rng.uniform(1, 2, (3, 8))[np.arange(90) % 3] * (1 + spread * rng.uniform(-1, 1, (90, 8)))
