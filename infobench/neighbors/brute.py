@@ -12,7 +12,7 @@ from infobench.kernels.threads import run_tasks, spans
 from infobench.neighbors.crowds import Crowds, group_cost
 from infobench.neighbors.found import Found, probes_of
 from infobench.neighbors.tiled import by_tiles
-from infobench.tiles.heaps import NOBODY, offer_all, sort_heaps
+from infobench.tiles.heaps import NOBODY, offer_all, selection_cost, sort_heaps
 from infobench.tiles.plans import rates_for
 from infobench.tiles.scan import HEIGHT, WIDTH
 from infobench.tiles.shortlist import FEW_ROWS, Filter
@@ -65,7 +65,7 @@ class Brute:
         blocks, parts = _tasks(count, n, sieve.lifting.depth + 8, k * (width + 120))
         shared = sieve.code(queries, 0) if len(blocks) == 1 else None
         # Shorter lists cost less than looking for groups among them does.
-        longest = 2 * k + 32 + int(1e6 / (count * self._rates.per_term))
+        longest = 2 * k + 32 + int((1e6 / count + n / 2) / self._rates.per_term)
 
         def keep(i: np.ndarray, j: np.ndarray, values: np.ndarray | None = None) -> None:
             if values is None:
@@ -101,13 +101,15 @@ class Brute:
         n = self._rows.shape[0]
         # Clusters that crowd the filter need a second pass in tiles too, unless one is all rows.
         repair = self._ranking_spare(count) * (1 - self._spare / n)
-        return self._rates.of_tiles(count, n) + count * (0.3 * n + _selecting(n, k) + repair)
+        return self._rates.of_tiles(count, n) + count * (0.3 * n + selection_cost(n, k) + repair)
 
     def _time_by_filter(self, count: int, k: int) -> float:
         if self.filter is None:
             return math.inf
         n, depth, rates = self._rows.shape[0], self.filter.lifting.depth, self._rates
-        ranking = 3 * _selecting(n, k) + k * rates.per_term + self._ranking_spare(count)
+        ranking = (
+            1.3 * selection_cost(n, k) + k * (rates.per_term + 150) + self._ranking_spare(count)
+        )
         each = rates.per_row + 2 * depth + n * (0.03 + 0.012 * depth) + ranking
         return 8e4 + 0.03 * n * depth + count * each
 
@@ -116,11 +118,6 @@ class Brute:
         group = max(count * self._spare / self._rows.shape[0], 1)
         together = group_cost(self._rates, group, self._spare) / group
         return min(self._spare * self._rates.per_term, together)
-
-
-def _selecting(n: int, k: int) -> float:
-    """Nanoseconds to keep the k least of n values that come in random order."""
-    return 25 * k * (1 + math.log(max(n / k, 1)))
 
 
 def _tasks(count: int, n: int, depth: int, ranking: int) -> tuple[list[slice], list[slice]]:

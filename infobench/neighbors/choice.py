@@ -12,6 +12,7 @@ from infobench.neighbors.found import Found, Method, probes_of
 from infobench.neighbors.surrogates import Builder, plain_sum, through_plain_sum
 from infobench.neighbors.trees import Tree
 from infobench.neighbors.vafile import VAFile
+from infobench.tiles.heaps import selection_cost
 from infobench.tiles.plans import rates_for
 
 _BUILDERS: dict[str, Builder] = {
@@ -91,7 +92,8 @@ class Auto:
         examined, exact, bounded = self._tree_work
         examined, bounded = min(examined * growth**0.4, n), min(bounded * growth**0.3, n / 32)
         exact, term = min(exact * growth**0.8, examined), self._term_cost
-        each = exact * (25 + 0.4 * term) + bounded * 1.5 * (width if self._depth == width else term)
+        each = 0.7 * selection_cost(4 * k, k) + exact * (8 + 0.4 * term)
+        each += bounded * 1.5 * (width if self._depth == width else term)
         each += examined * (0.5 + 0.018 * self._depth) if self._depth else 0
         fixed = 8e3 + 3e4 * ((count > 1) + (self._depth > width) + self._has_surrogate)
         return fixed + (each if count == 1 else _on_two_threads(count * each))

@@ -15,6 +15,8 @@ from infobench.tiles.sparse import InvertedRows, SparseTiles
 from infobench.tiles.tile import NEAR_TIE, Source, Tile
 from infobench.tiles.walk import tile_source, walk
 
+# With a large k the heaps are most of the work, so threads must be able to share them out.
+_PLACES_PER_LOCK = 1 << 14
 _NEAR, _LARGEST = 1 + NEAR_TIE[np.dtype(np.float64)], float(np.finfo(np.float64).max)
 
 
@@ -74,8 +76,12 @@ def _least(
         if ceilings is not None:
             offered[offered <= ceilings[tile.rows]] = 0.0
         # The k smallest pairs are the same in whatever order the tiles come.
-        with locks.setdefault(tile.rows.start, threading.Lock()):
-            _offer_tile(offered, tile.columns.start, values[tile.rows], ids[tile.rows])
+        top = tile.rows.start
+        for span in spans(tile.rows.stop, _PLACES_PER_LOCK // k, top):
+            with locks.setdefault(span.start, threading.Lock()):
+                _offer_tile(
+                    offered[span.start - top :], tile.columns.start, values[span], ids[span]
+                )
 
     for _ in walk([source], shape, visit):
         pass

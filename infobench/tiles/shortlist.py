@@ -136,7 +136,7 @@ class Filter:
         stretch = high * most / (low * least) if least > 0 else math.inf
         reach = largest_sum(lifting.divergence, limit) * high * most
         start, stop, _ = part.indices(len(rows.terms))
-        room = min(2 * k + 256 + min((stop - start) // 64, 8192), 2 * (stop - start))
+        room = min(2 * k + 256 + min((stop - start) // 32, 8192), 2 * (stop - start))
         settings = start, stop, self.bias, k, stretch, reach, room, longest
         i, j, crowded, marks = _shortlist(*map(readonly, queries[:3]), *rows[:3], *settings)
         return Shortlist(i, j, np.flatnonzero(crowded), marks[crowded].view(np.uint64))
