@@ -95,7 +95,7 @@ class Auto:
         each = 0.7 * selection_cost(4 * k, k) + exact * (8 + 0.4 * term)
         each += bounded * 1.5 * (width if self._depth == width else term)
         each += examined * (0.5 + 0.018 * self._depth) if self._depth else 0
-        fixed = 8e3 + 3e4 * ((count > 1) + (self._depth > width) + self._has_surrogate)
+        fixed = 1e4 + 3e4 * (0.5 * (count > 1) + (self._depth > width) + self._has_surrogate)
         return fixed + (each if count == 1 else _on_two_threads(count * each))
 
 

@@ -18,6 +18,7 @@ from infobench.tiles.scan import WIDTH, scan_one
 from infobench.tiles.shortlist import Filter, scan_limit
 
 _BISECTIONS = 6
+_LEAST_TO_SORT = 256
 # A task stops after about this many terms, so that Ctrl-C is prompt.
 _TERMS_PER_TASK = 1 << 27
 
@@ -55,25 +56,29 @@ class Tree:
         return (np.arange(sample.shape[2]) == spread.argmax(axis=1)[:, None]) * 1.0
 
     def search(self, queries: np.ndarray, k: int, limit: float, eps: float) -> Found:
+        if len(queries) < _LEAST_TO_SORT:
+            return self._in_order(queries, k, limit, eps)
+        # Queries that follow one another then visit the same nodes, which stay in cache.
+        order = np.argsort(nearby_leaves(queries, *self._boxes))
+        found = self._in_order(readonly(queries.take(order, axis=0)), k, limit, eps)
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order))
+        return Found(*(part.take(places, axis=0) for part in found))
+
+    def _in_order(self, queries: np.ndarray, k: int, limit: float, eps: float) -> Found:
         count = len(queries)
         found = Found.empty(count, k, limit)
         if count == 1:
             self._answer(queries, eps, found)
             return found
 
-        # Queries that follow one another then visit the same nodes, which stay in cache.
-        order = np.argsort(nearby_leaves(queries, *self._boxes))
-        ordered = readonly(queries.take(order, axis=0))
-
         def answer(span: slice) -> slice:
-            return slice(span.start + self._answer(ordered[span], eps, found.part(span)), span.stop)
+            return slice(span.start + self._answer(queries[span], eps, found.part(span)), span.stop)
 
         pending = spans(count, max(min(-(-count // 8), 1024), self._least_task))
         while pending:
             pending = [rest for rest in run_tasks(answer, pending) if rest.start < rest.stop]
-        places = np.empty_like(order)
-        places[order] = np.arange(count)
-        return Found(*(part.take(places, axis=0) for part in found))
+        return found
 
     def _answer(self, queries: np.ndarray, eps: float, results: tuple[np.ndarray, ...]) -> int:
         duals = self._geometry.duals(queries) if self._geometry else None

@@ -43,8 +43,11 @@ SHAPES = {
 }
 
 
-def over(cases, everywhere=()):
-    """All divergences × cases. The core set has two divergences, and all in `everywhere`."""
+def over(cases, everywhere=(), extra=()):
+    """All divergences × cases. The core set has two divergences, and all in `everywhere`.
+
+    It has none of the `extra` cases.
+    """
     parameters = [
         pytest.param(
             name,
@@ -54,6 +57,7 @@ def over(cases, everywhere=()):
         for name in NAMES
         for case in cases
     ]
+    parameters += [(name, case) for name in NAMES for case in extra]
     return pytest.mark.parametrize(("name", "case"), parameters)
 
 
@@ -135,7 +139,7 @@ def fitted(estimator, X):
         raise
 
 
-@over(CASES | SHAPES)
+@over(CASES, extra=SHAPES)
 @pytest.mark.filterwarnings("ignore:.*infinite")
 def test_neighbors(benchmark, name, case):
     D, X, Y = prepared(name, case)
@@ -143,7 +147,7 @@ def test_neighbors(benchmark, name, case):
     assert timed(benchmark, partial(search.kneighbors, Y))[0].shape == (Y.shape[0], 5)
 
 
-@over(CASES | SHAPES)
+@over(CASES, extra=SHAPES)
 def test_kmeans(benchmark, name, case):
     D, X, _ = prepared(name, case)
     model = fitted(

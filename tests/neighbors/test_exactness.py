@@ -129,6 +129,13 @@ def test_a_quadratic_form(algorithm, always_filter):
         assert_nearest(search.kneighbors(rows[:20]), all_values(divergence, rows[:20], rows), rows)
 
 
+@pytest.mark.parametrize("algorithm", ["kdtree", "balltree"])
+def test_a_batch_that_a_tree_reorders_comes_back_in_order(algorithm):
+    rows, queries = np.split(ib.datasets.dirichlet(2300, 6, random_state=14), [2000])
+    search = ib.NearestNeighbors(3, "kl", algorithm=algorithm).fit(rows)
+    assert_nearest(search.kneighbors(queries), all_values(ib.kl, queries, rows), rows)
+
+
 def test_users_divergences():
     rows, queries = np.split(ib.datasets.dirichlet(1020, 3, random_state=7), [1000])
     own = ib.bregman(lambda x: x * math.log(x), lambda x: math.log(x) + 1)
