@@ -67,10 +67,10 @@ class DenseScreen:
 
     def estimates(self, costs: Costs) -> np.ndarray:
         values, operands = np.empty((len(costs.centres), len(costs.rows))), self._operands(costs)
-        tasks = self._tasks(len(values))
-        lacking = sum(run_tasks(lambda s: _estimate(*operands, s.start, s.stop, values), tasks))
-        if sharp := self._sharp_for(costs, lacking):
-            i, j = np.divmod(np.flatnonzero(np.isnan(values.T)), len(values))
+        run_tasks(lambda s: _estimate(*operands, s.start, s.stop, values), self._tasks(len(values)))
+        lacking = np.isnan(values)
+        if sharp := self._sharp_for(costs, int(np.count_nonzero(lacking))):
+            i, j = np.divmod(np.flatnonzero(lacking.T), len(values))
             lower, upper = sharp.bounds(costs.centres, i, j)
             values[j, i] = np.where(upper <= 1.01 * lower, upper, math.nan)
         return values
@@ -199,9 +199,8 @@ def _estimate(
     start: int,
     stop: int,
     out: np.ndarray,
-) -> int:
-    """Returns how many values are NaN."""
-    (values, limits, hits), lacking = _scan_buffers(len(centres)), 0
+) -> None:
+    values, limits, hits = _scan_buffers(len(centres))
     for top in range(start, stop, WIDTH):
         panel = top // WIDTH
         for strip in range(0, len(centres), HEIGHT):
@@ -220,10 +219,6 @@ def _estimate(
                 for row in range(top, min(top + WIDTH, stop) if centre_poles[centre, word] else 0):
                     if poles[row, word] & centre_poles[centre, word]:
                         out[centre, row] = math.inf
-    for centre in range(len(out)):
-        for row in range(np.uintp(start), np.uintp(stop)):
-            lacking += math.isnan(out[centre, row])
-    return lacking
 
 
 @kernel

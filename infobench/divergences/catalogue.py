@@ -9,7 +9,7 @@ from infobench.divergences.record import Divergence
 # Every record that a family's module defines is found here.
 NAMED = {
     record.name: record
-    for module in (bregman, f_divergences, renyi)
+    for module in (bregman, f_divergences, powers, renyi)
     for record in vars(module).values()
     if isinstance(record, Divergence)
 }

@@ -33,7 +33,7 @@ class Brute:
         if is_sparse(rows):
             self._inverted = InvertedRows(divergence, rows) if divergence.sparse_sum else None
             return
-        self._rates, self._spare = rates_for(divergence, width), 0.0
+        self.rates, self._spare = rates_for(divergence, width), 0.0
         # Values crowd together as rows get longer; among few rows a sharper bracket then pays.
         waves = 3 if n > 600 * width**0.5 else 5
         self.filter = Filter.of(divergence, rows, waves) if n >= FEW_ROWS else None
@@ -65,14 +65,14 @@ class Brute:
         blocks, parts = _tasks(count, n, sieve.lifting.depth + 8, k * (width + 120))
         shared = sieve.code(queries, 0) if len(blocks) == 1 else None
         # Shorter lists cost less than looking for groups among them does.
-        longest = 2 * k + 32 + int((1e6 / count + n / 2) / self._rates.per_term)
+        longest = 2 * k + 32 + int((1e6 / count + n / 2) / self.rates.per_term)
 
         def keep(i: np.ndarray, j: np.ndarray, values: np.ndarray | None = None) -> None:
             if values is None:
                 values = self._divergence.of_pairs(queries, self._rows, i, j)
             with lock:
                 offer_all(found.values, found.ids, i, values, j)
-                found.work[:, 1] += np.bincount(i, minlength=count)
+                np.add.at(found.work[:, 1], i, 1)
 
         def sift(task: tuple[slice, slice]) -> tuple[np.ndarray, np.ndarray]:
             block, part = task
@@ -92,7 +92,7 @@ class Brute:
         for part, span in zip(parts, spans(len(sifted), len(blocks)), strict=True):
             if any(len(crowded) for crowded, _ in sifted[span]):
                 crowded, marks = map(np.concatenate, zip(*sifted[span], strict=True))
-                crowds = Crowds(crowded, marks, part.start, self._rates)
+                crowds = Crowds(crowded, marks, part.start, self.rates)
                 run_tasks(rank_group, crowds.groups(_GATHERED // width))
                 for pairs in crowds.pairs():
                     keep(*pairs)
@@ -101,12 +101,12 @@ class Brute:
         n = self._rows.shape[0]
         # Clusters that crowd the filter need a second pass in tiles too, unless one is all rows.
         repair = self._ranking_spare(count) * (1 - self._spare / n)
-        return self._rates.of_tiles(count, n) + count * (0.3 * n + selection_cost(n, k) + repair)
+        return self.rates.of_tiles(count, n) + count * (0.3 * n + selection_cost(n, k) + repair)
 
     def _time_by_filter(self, count: int, k: int) -> float:
         if self.filter is None:
             return math.inf
-        n, depth, rates = self._rows.shape[0], self.filter.lifting.depth, self._rates
+        n, depth, rates = self._rows.shape[0], self.filter.lifting.depth, self.rates
         ranking = (
             1.3 * selection_cost(n, k) + k * (rates.per_term + 150) + self._ranking_spare(count)
         )
@@ -116,8 +116,8 @@ class Brute:
     def _ranking_spare(self, count: int) -> float:
         """For each query, if those in a cluster of candidates are its share of them all."""
         group = max(count * self._spare / self._rows.shape[0], 1)
-        together = group_cost(self._rates, group, self._spare) / group
-        return min(self._spare * self._rates.per_term, together)
+        together = group_cost(self.rates, group, self._spare) / group
+        return min(self._spare * self.rates.per_term, together)
 
 
 def _tasks(count: int, n: int, depth: int, ranking: int) -> tuple[list[slice], list[slice]]:

@@ -13,7 +13,6 @@ from infobench.neighbors.surrogates import Builder, plain_sum, through_plain_sum
 from infobench.neighbors.trees import Tree
 from infobench.neighbors.vafile import VAFile
 from infobench.tiles.heaps import selection_cost
-from infobench.tiles.plans import rates_for
 
 _BUILDERS: dict[str, Builder] = {
     "balltree": partial(Tree, has_balls=True),
@@ -22,7 +21,7 @@ _BUILDERS: dict[str, Builder] = {
 }
 ALGORITHMS = ("auto", "brute", *_BUILDERS)
 
-_SMALL = 1 << 18
+_SMALL = 1 << 18  # entries
 # No tree prunes enough if a row's k-th nearest is past this share of a typical row's value.
 _CONTRAST = 0.3
 
@@ -61,7 +60,6 @@ class Auto:
     def __init__(self, divergence: Divergence, rows: np.ndarray, k: int, eps: float) -> None:
         self._brute, self._shape, self._k = Brute(divergence, rows, k), rows.shape, k
         self._depth = self._brute.filter.lifting.depth if self._brute.filter else 0
-        self._term_cost = rates_for(divergence, rows.shape[1]).per_term
         self._has_surrogate = plain_sum(divergence) is not divergence
         self._tree: Method | None = None
         # A small tree costs little, and answers single queries sooner whatever it prunes.
@@ -91,7 +89,7 @@ class Auto:
         (n, width), growth = self._shape, (k + 1) / (self._k + 1)
         examined, exact, bounded = self._tree_work
         examined, bounded = min(examined * growth**0.4, n), min(bounded * growth**0.3, n / 32)
-        exact, term = min(exact * growth**0.8, examined), self._term_cost
+        exact, term = min(exact * growth**0.8, examined), self._brute.rates.per_term
         each = 0.7 * selection_cost(4 * k, k) + exact * (8 + 0.4 * term)
         each += bounded * 1.5 * (width if self._depth == width else term)
         each += examined * (0.5 + 0.018 * self._depth) if self._depth else 0

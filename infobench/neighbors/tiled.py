@@ -28,13 +28,16 @@ def by_tiles(
     limit: float,
     inverted: InvertedRows | None = None,
 ) -> Found:
-    found, n = Found.empty(queries.shape[0], 0, limit), rows.shape[0]
-    found.work[:, :2] = n
+    count, n = queries.shape[0], rows.shape[0]
     if is_sparse(rows):
         pair = divergence, queries, rows
         source = SparseTiles(*pair, inverted) if inverted else tile_source(*pair)
-        return Found(*_least(source, (queries.shape[0], n), k, limit), *found[2:])
-    return Found(*_with_exact_ties(divergence, queries, rows, k, limit), *found[2:])
+        values, ids = _least(source, (count, n), k, limit)
+    else:
+        values, ids = _with_exact_ties(divergence, queries, rows, k, limit)
+    work = np.zeros((count, 3), np.intp)
+    work[:, :2] = n
+    return Found(values, ids, work, np.zeros(count, np.bool_))
 
 
 def _with_exact_ties(

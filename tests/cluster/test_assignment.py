@@ -61,7 +61,8 @@ def test_centres_within_tight_clusters(name, spread, monkeypatch):
     original = Costs.__call__
     monkeypatch.setattr(Costs, "__call__", lambda *a: evaluated.extend(a[1]) or original(*a))
     Assigner(Problem.unweighted(D, as_rows(X, "X"))).nearest(X[:15])
-    assert len(evaluated) < 200 or spread < 1e-3  # float64's products told them apart
+    if spread >= 1e-3:  # float64's products tell these apart
+        assert len(evaluated) < 200
 
 
 @pytest.mark.parametrize("sparse", [False, True])
