@@ -1,72 +1,104 @@
 """Fast, accurate information distances, and a suite that tests their theory."""
 
-from importlib import import_module
-from typing import Any
-
+from infobench.divergences.bregman import (
+    euclidean,
+    exponential,
+    generalized_kl,
+    itakura_saito,
+    kl,
+    logistic,
+    sqeuclidean,
+)
 from infobench.divergences.catalogue import NAMED as _NAMED
 from infobench.divergences.catalogue import divergence
 from infobench.divergences.custom import bregman, f_divergence
+from infobench.divergences.f_divergences import (
+    chi_square,
+    fisher_rao,
+    hellinger,
+    jeffreys,
+    jensenshannon,
+    js,
+    sqhellinger,
+    total_variation,
+    triangular,
+)
 from infobench.divergences.normalization import normalize
 from infobench.divergences.powers import alpha, beta
 from infobench.divergences.quadratic import sqmahalanobis, sqmmd
 from infobench.divergences.record import Divergence
-from infobench.divergences.renyi import renyi
+from infobench.divergences.renyi import bhattacharyya, renyi
 from infobench.kernels.threads import threads
 from infobench.measures.distortion import distortion
 from infobench.measures.similarity import mu_similarity
 from infobench.tiles.matrices import pairwise, pdist
 
+# isort: split
+# Loaded on first use, because SciPy and scikit-learn take longer to import than the rest.
+lazy from infobench import datasets, geometry
+lazy from infobench.claims.sweeps import load_sweep, plot_sweep, sweep
+lazy from infobench.cluster.kmeans import KMeans
+lazy from infobench.neighbors.estimator import InfiniteNeighborsWarning, NearestNeighbors
+lazy from infobench.projections.bounds import min_dim
+lazy from infobench.projections.cap import CapProjection
+lazy from infobench.projections.euclidean import RandomProjection, SphereProjection
+lazy from infobench.projections.feature_map import FeatureMap
+lazy from infobench.projections.mds import MDS
+lazy from infobench.projections.simplex import SimplexProjection
+lazy from infobench.tables.reading import read_table
+
 __version__ = "0.1.0"
 
-# Loaded on first use, because SciPy and scikit-learn take longer to import than the rest.
-_LAZY_MODULES: set[str] = {"datasets", "geometry"}
-_LAZY_NAMES: dict[str, str] = {
-    "CapProjection": "projections.cap",
-    "FeatureMap": "projections.feature_map",
-    "KMeans": "cluster.kmeans",
-    "MDS": "projections.mds",
-    "InfiniteNeighborsWarning": "neighbors.estimator",
-    "NearestNeighbors": "neighbors.estimator",
-    "RandomProjection": "projections.euclidean",
-    "SimplexProjection": "projections.simplex",
-    "SphereProjection": "projections.euclidean",
-    "load_sweep": "claims.sweeps",
-    "min_dim": "projections.bounds",
-    "read_table": "tables.reading",
-    "plot_sweep": "claims.sweeps",
-    "sweep": "claims.sweeps",
-}
-
 __all__ = [
+    "MDS",
+    "CapProjection",
     "Divergence",
+    "FeatureMap",
+    "InfiniteNeighborsWarning",
+    "KMeans",
+    "NearestNeighbors",
+    "RandomProjection",
+    "SimplexProjection",
+    "SphereProjection",
     "alpha",
     "beta",
+    "bhattacharyya",
     "bregman",
+    "chi_square",
+    "datasets",
     "distortion",
     "divergence",
+    "euclidean",
+    "exponential",
     "f_divergence",
+    "fisher_rao",
+    "generalized_kl",
+    "geometry",
+    "hellinger",
+    "itakura_saito",
+    "jeffreys",
+    "jensenshannon",
+    "js",
+    "kl",
+    "load_sweep",
+    "logistic",
+    "min_dim",
     "mu_similarity",
     "normalize",
     "pairwise",
     "pdist",
+    "plot_sweep",
+    "read_table",
     "renyi",
+    "sqeuclidean",
+    "sqhellinger",
     "sqmahalanobis",
     "sqmmd",
+    "sweep",
     "threads",
+    "total_variation",
+    "triangular",
 ]
 
-# ib.kl, ib.js and the rest: a new record needs no entry here.
+# A new record is `ib.NAME` at once. The list above is for editors and type checkers.
 globals().update(_NAMED)
-__all__ += sorted(_NAMED)
-
-
-def __getattr__(name: str) -> Any:
-    if name in _LAZY_MODULES:
-        return import_module(f"infobench.{name}")
-    if name in _LAZY_NAMES:
-        return getattr(import_module(f"infobench.{_LAZY_NAMES[name]}"), name)
-    raise AttributeError(f"module 'infobench' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return sorted({*__all__, *_LAZY_MODULES, *_LAZY_NAMES})

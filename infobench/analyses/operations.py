@@ -13,6 +13,8 @@ from infobench.divergences.record import Divergence
 from infobench.kernels.memory import allocate
 from infobench.kernels.threads import spans
 from infobench.tables.table import Table, counted, is_numbered
+lazy from infobench.cluster.entries import count_distinct
+lazy from infobench.neighbors.estimator import InfiniteNeighborsWarning
 
 _USUAL_NEIGHBOURS, _QUERIES_PER_STEP = 5, 4096
 
@@ -45,8 +47,6 @@ def nearest(
     table: Table, queries: Table | None, divergence: Divergence, k: int | None, progress: Progress
 ) -> Result:
     """Each query's k nearest samples, or else each sample's nearest others, a line each."""
-    from infobench.neighbors.estimator import InfiniteNeighborsWarning
-
     asking, own = queries or table, int(queries is None)
     n, available = len(asking.rows), len(table.rows) - own
     k = k or max(min(_USUAL_NEIGHBOURS, available), 1)
@@ -73,8 +73,6 @@ def nearest(
 
 def clusters(table: Table, divergence: Divergence, k: int, seed: int, progress: Progress) -> Result:
     """Each sample's cluster and its divergence from that cluster's centre."""
-    from infobench.cluster.entries import count_distinct
-
     n = len(table.rows)
     if k > (different := count_distinct(table.values, k)):
         noun = "sample" if different == n else "distinct sample"

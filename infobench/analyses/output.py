@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+lazy from xlsxwriter import Workbook
 
 from infobench.analyses import Progress
 from infobench.harness.table import as_text, replacing
@@ -34,7 +35,7 @@ class Sheet:
     numbers: np.ndarray
 
     @classmethod
-    def of_matrix(cls, numbers: np.ndarray, rows: pd.Index, columns: pd.Index) -> "Sheet":
+    def of_matrix(cls, numbers: np.ndarray, rows: pd.Index, columns: pd.Index) -> Sheet:
         return cls([rows.name or "sample", *columns], [rows], numbers)
 
 
@@ -112,8 +113,6 @@ def _field(label: str) -> str:
 
 
 def _workbook(sheet: Sheet, progress: Progress) -> memoryview:
-    from xlsxwriter import Workbook
-
     content = io.BytesIO()
     with Workbook(content, {"constant_memory": True, "use_zip64": True}) as book:
         page = book.add_worksheet()

@@ -39,7 +39,7 @@ class Reduction:
     divergence: Divergence
 
     @classmethod
-    def keeping(cls, divergence: Divergence) -> "Reduction | None":
+    def keeping(cls, divergence: Divergence) -> Reduction | None:
         square = _SQUARES.get(divergence, divergence)
         embeds = square.is_hellinger or square.spectrum is not None
         return cls(square) if embeds or square is NAMED["sqeuclidean"] else None

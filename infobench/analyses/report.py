@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from infobench import __version__
 from infobench.analyses.check import EPS, Checked
@@ -15,9 +16,6 @@ from infobench.analyses.findings import Finding
 from infobench.harness.figures import save_figure
 from infobench.harness.plots import COLOURS, Curve, legend, log_scale
 from infobench.harness.report import write_page
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 def write_check(
@@ -38,12 +36,12 @@ def write_check(
         )
 
 
-def _zeros(checked: Checked, axes: "Axes", _: Any) -> None:
+def _zeros(checked: Checked, axes: Axes, _: Any) -> None:
     axes.hist(100 * checked.zero_shares, 40, range=(0, 100))
     axes.set(xlabel="cells that are zero (%)", ylabel="samples")
 
 
-def _triangles(checked: Checked, axes: "Axes", _: Any) -> None:
+def _triangles(checked: Checked, axes: Axes, _: Any) -> None:
     similarities = [found.similarity for found in checked.triangles]
     series = {
         "worst triple": [s.triangle_ratio or math.nan for s in similarities],
@@ -65,7 +63,7 @@ def _triangles(checked: Checked, axes: "Axes", _: Any) -> None:
     legend(axes)
 
 
-def _cap(checked: Checked, axes: "Axes", _: Any) -> None:
+def _cap(checked: Checked, axes: Axes, _: Any) -> None:
     assert checked.cap
     axes.axvspan(
         0, math.degrees(checked.cap.radius), color=COLOURS[2], alpha=0.3, label="the cap P"
@@ -78,7 +76,7 @@ def _cap(checked: Checked, axes: "Axes", _: Any) -> None:
     legend(axes)
 
 
-def _distortion(checked: Checked, axes: "Axes", trials: Any) -> None:
+def _distortion(checked: Checked, axes: Axes, trials: Any) -> None:
     d = len(checked.table.columns)
     if trials["k"].min() <= d <= 2 * trials["k"].max():
         axes.axvline(d, color=COLOURS[-1], linewidth=1.1, label=f"k = {d:,}: no reduction")

@@ -65,7 +65,7 @@ def subset(table: Table, most: int, seed: int) -> np.ndarray:
 def distinct(values: Any) -> Any:
     """The rows without their repeats, whose images may differ by rounding."""
     if is_sparse(values):
-        spans = map(slice, values.indptr[:-1], values.indptr[1:])
+        spans = map(slice, values.indptr[:-1], values.indptr[1:], strict=True)
         keys = [values.indices[span].tobytes() + values.data[span].tobytes() for span in spans]
     else:
         keys = [row.tobytes() for row in values]

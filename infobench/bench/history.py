@@ -116,7 +116,7 @@ def _read_run(path: Path) -> dict[str, Any]:
     try:
         run = json.loads(path.read_bytes())
         stored = run["format"]
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise BenchError(f"{path} is not a saved run; move it away") from None
     if stored != FORMAT:
         raise BenchError(f"{path} has format {stored}; this infobench reads format {FORMAT}")

@@ -3,13 +3,14 @@
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from infobench.harness import Claim
 from infobench.harness.errors import SweepError, unknown
-
-if TYPE_CHECKING:
-    from infobench.harness.outcome import Outcome
+lazy from infobench.claims.parameters import CHECKS
+lazy from infobench.harness.definition import define, read_settings
+lazy from infobench.harness.direct import run_directly
+lazy from infobench.harness.outcome import Outcome
 
 # The report's headings, and the modules under each. A module lists its claims in `CLAIMS`.
 TOPICS: dict[str, list[str]] = {
@@ -53,7 +54,7 @@ def sweep_file(id: str) -> Path:
 
 def check(
     claim: str | Claim, /, *, grid: Any = None, trials: int | None = None, **fixed: Any
-) -> "Outcome":
+) -> Outcome:
     """Run a claim in this process and judge it, storing nothing.
 
     Parameters
@@ -77,10 +78,6 @@ def check(
     >>> check("mu-triangle-as-printed").verdict
     'refuted'
     """
-    from infobench.claims.parameters import CHECKS
-    from infobench.harness.definition import define, read_settings
-    from infobench.harness.direct import run_directly
-
     claim = find_claim(claim) if isinstance(claim, str) else claim
     path = sweep_file(claim.id)
     settings = read_settings(path) if path.exists() else {"experiment": claim.id}

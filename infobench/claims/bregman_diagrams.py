@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, Literal
 
 import numpy as np
+lazy from scipy.spatial import ConvexHull
 
 import infobench as ib
 from infobench import geometry
@@ -109,8 +110,6 @@ def _sites(rng: np.random.Generator, D: ib.Divergence, n: int, d: int, inputs: s
 
 
 def _triangulation(sites: np.ndarray, D: ib.Divergence) -> Measures:
-    from scipy.spatial import ConvexHull
-
     result, U = geometry.delaunay(sites, D), Chart.of(D).coordinates(sites)
     sides = U[result.simplices[:, 1:]] - U[result.simplices[:, :1]]
     volume = abs(np.linalg.det(sides)).sum() / math.factorial(U.shape[1])

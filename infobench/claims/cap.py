@@ -2,10 +2,11 @@
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
+lazy import pandas as pd
 
 import infobench as ib
 from infobench.claims.reduction_trials import (
@@ -30,9 +31,7 @@ from infobench.harness import (
     describe,
 )
 from infobench.projections import bounds
-
-if TYPE_CHECKING:
-    import pandas as pd
+lazy from infobench.projections.cap import inside_cap
 
 
 def centre_as_printed(
@@ -151,7 +150,7 @@ def cap_projection(
     return measures | position | {"off_simplex": off_simplex}
 
 
-def shares_inside(trials: "pd.DataFrame") -> dict[str, float]:
+def shares_inside(trials: pd.DataFrame) -> dict[str, float]:
     if not {"data", "share_inside"} <= set(trials):
         return {}
     shares = trials.groupby("data", sort=False)["share_inside"].mean().dropna()
@@ -197,8 +196,6 @@ def _rows_in_cap(
     data: str, n: int, d: int, pull: bool, rng: np.random.Generator
 ) -> tuple[np.ndarray, dict[str, float]]:
     """Rows inside P, and where they lay to begin with."""
-    from infobench.projections.cap import inside_cap  # loads scikit-learn
-
     X = distributions(data, n, d, rng)
     inside = float(inside_cap(X).mean())
     angles = np.arccos(np.minimum(np.sqrt(X / X.shape[1]).sum(axis=1), 1))

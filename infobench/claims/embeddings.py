@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 from pydantic import PositiveInt
+lazy from scipy.spatial.distance import squareform
 
 import infobench as ib
 from infobench.claims.reduction_trials import (
@@ -138,8 +139,6 @@ def descent(
     sweeps: PositiveInt = 60,
 ) -> dict[str, Any]:
     """Scale the chords or the angles between square roots, starting from a random projection."""
-    from scipy.spatial.distance import squareform
-
     roots = np.sqrt(distributions(data, n, d, rng))
     assume(k < roots.shape[1], "k ≥ d")
     sphere, power = space == "sphere", 2 if loss == "squared" else 1

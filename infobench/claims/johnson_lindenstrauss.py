@@ -1,10 +1,13 @@
 """Random projections of Euclidean space and of the sphere."""
 
 import math
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import PositiveInt
+lazy import pandas as pd
+lazy from scipy.sparse import eye_array
+lazy from scipy.special import chdtr
 
 import infobench as ib
 from infobench.claims.reduction_trials import (
@@ -22,9 +25,6 @@ from infobench.claims.reduction_trials import (
 )
 from infobench.harness import AtLeast, AtMost, Claim, Curve, Exceeds, FailureRate, Scatter, assume
 from infobench.projections import bounds
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 def euclidean(
@@ -54,9 +54,6 @@ def euclidean(
 def _against_chi_square(projection: Any) -> dict[str, float]:
     """Orthogonal unit vectors have independent images. Compare the law of their squared norms
     with χ²ₖ/k, allowing what the Dvoretzky–Kiefer–Wolfowitz inequality allows once in 10⁹."""
-    from scipy.sparse import eye_array
-    from scipy.special import chdtr
-
     d, k = projection.n_features_in_, projection.n_components_
     count = min(d, 500)
     images = projection.transform(eye_array(count, d, format="csr"))
@@ -137,7 +134,7 @@ def scaling(
     return measures
 
 
-def fitted_exponents(trials: "pd.DataFrame") -> dict[str, float]:
+def fitted_exponents(trials: pd.DataFrame) -> dict[str, float]:
     """Least squares for log k on the logarithms of ln n, ε and d, over well-spread points."""
     if "band_low" not in trials:
         return {}

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field, PositiveInt
+lazy from scipy.optimize import brentq
 
 import infobench as ib
 from infobench.claims.reduction_trials import points
@@ -144,8 +145,6 @@ def packing(
     *, rng: np.random.Generator, divergence: str, pieces: Pieces, n: int = 1000, power: float = 1
 ) -> Measures:
     """`pieces` is s/ℓ. The divergence is raised to `power`, which breaks the claim below ½."""
-    from scipy.optimize import brentq
-
     D = ib.divergence(divergence)
     assume(isinstance(D.generator, SeparableGenerator), "not a Bregman divergence on a line")
     term: Any = D.term

@@ -9,6 +9,7 @@ from infobench.divergences.domain import SIMPLEX, Domain
 from infobench.divergences.inputs import as_rows
 from infobench.harness.errors import unknown
 from infobench.harness.parameters import Checks
+lazy from infobench.projections.euclidean import KINDS
 
 _log = logging.getLogger("infobench")
 
@@ -32,8 +33,6 @@ def _at_least_one(value: Any) -> None:
 
 
 def _kind(value: Any) -> None:
-    from infobench.projections.euclidean import KINDS
-
     if value not in KINDS:
         raise ValueError(unknown("kind", value, KINDS))
 

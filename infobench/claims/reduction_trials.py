@@ -1,10 +1,11 @@
 """What the trials of random projections share: their data, their k, their outcome and plot."""
 
 import math
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
+lazy import pandas as pd
 
 import infobench as ib
 from infobench.claims.parameters import rescaled_for
@@ -12,11 +13,7 @@ from infobench.divergences.domain import REALS, SIMPLEX, Domain
 from infobench.divergences.inputs import as_rows, is_sparse
 from infobench.harness import Curve, assume
 from infobench.projections import bounds
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from infobench.harness.plots import Panel
+lazy from infobench.harness.plots import Panel
 
 Kind = Literal["gaussian", "sign", "achlioptas", "hadamard"]
 TwoOrMore = Annotated[int, Field(ge=2)]
@@ -82,7 +79,7 @@ def sphere_outcome(low: float, high: float, rows: Any, k: int, eps: float) -> di
     return measures
 
 
-def deviation_against_k(ratio: str, by: str = "n", **options: Any) -> "Panel":
+def deviation_against_k(ratio: str, by: str = "n", **options: Any) -> Panel:
     """The panel that all bounds on distortion share."""
     curve = Curve(
         "dimension",
@@ -96,7 +93,7 @@ def deviation_against_k(ratio: str, by: str = "n", **options: Any) -> "Panel":
         **options,
     )
 
-    def draw(axes: Any, trials: "pd.DataFrame") -> None:
+    def draw(axes: Any, trials: pd.DataFrame) -> None:
         # Cells that sweep k make the curve. Others differ in their data, and would only bend it.
         swept = trials[trials["k"].notna()] if "k" in trials else trials
         swept = swept[swept["n"] > 2] if "n" in swept else swept

@@ -1,6 +1,6 @@
 """The `infobench` command: arguments and terminal output, nothing else.
 
-Commands import what they need when they run, so that `--help` is prompt.
+Commands import their work lazily, so that `--help` is prompt.
 """
 
 import typer

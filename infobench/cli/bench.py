@@ -2,13 +2,16 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Option, echo
+lazy from rich.console import Console
 
-if TYPE_CHECKING:
-    from infobench.bench.suite import Selection
+lazy from infobench.bench import history
+lazy from infobench.bench.comparison import compare
+lazy from infobench.bench.peers import write_peers
+lazy from infobench.bench.suite import BenchError, Selection, find_checkout, run_suite
 
 
 def bench(
@@ -22,8 +25,6 @@ def bench(
     peers: Annotated[bool, Option("--peers", help="Measure beside other libraries.")] = False,
 ) -> None:
     """Run the benchmarks, save the run, and redraw the history page."""
-    from infobench.bench.suite import BenchError, Selection, find_checkout
-
     selection = Selection(keyword, everything, peers)
     try:
         if peers and against is not None:
@@ -39,10 +40,7 @@ def bench(
     raise typer.Exit(int(not good))
 
 
-def _record(checkout: Path, selection: "Selection") -> bool:
-    from infobench.bench import history
-    from infobench.bench.suite import run_suite
-
+def _record(checkout: Path, selection: Selection) -> bool:
     commit, folder = history.describe_commit(checkout), checkout / ".benchmarks"
     results, passed = run_suite(checkout, selection)
     if results:
@@ -51,10 +49,7 @@ def _record(checkout: Path, selection: "Selection") -> bool:
     return passed
 
 
-def _beside_peers(checkout: Path, selection: "Selection") -> bool:
-    from infobench.bench.peers import write_peers
-    from infobench.bench.suite import run_suite
-
+def _beside_peers(checkout: Path, selection: Selection) -> bool:
     results, passed = run_suite(checkout, selection)
     # Only a whole table replaces the manual's.
     whole = passed and selection.keyword is None
@@ -63,11 +58,7 @@ def _beside_peers(checkout: Path, selection: "Selection") -> bool:
     return passed
 
 
-def _compare(checkout: Path, reference: str, selection: "Selection") -> bool:
-    from rich.console import Console
-
-    from infobench.bench.comparison import compare
-
+def _compare(checkout: Path, reference: str, selection: Selection) -> bool:
     with Console(stderr=True).status("Copying both trees") as status:
         changes = compare(checkout, reference, selection, status.update)
     width = max(len(change.name) for change in changes)

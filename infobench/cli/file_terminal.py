@@ -6,26 +6,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import typer
+lazy from rich import progress as bars
+lazy from rich.console import Console
 
 from infobench.cli.file_options import Source
 from infobench.divergences.record import Divergence
-
-if TYPE_CHECKING:
-    from infobench.analyses.operations import Result
-    from infobench.analyses.output import Sheet
-    from infobench.tables.table import Table
+lazy from infobench.analyses.operations import Result
+lazy from infobench.analyses.output import Sheet, write_sheet
+lazy from infobench.analyses.samples import describe, matched, read_samples
+lazy from infobench.tables.table import Options, Table
 
 
 class Terminal:
     """The bar shows on a terminal only, and leaves nothing behind."""
 
     def __init__(self) -> None:
-        from rich import progress as bars
-        from rich.console import Console
-
         console = Console(stderr=True)
         self._bar = bars.Progress(
             bars.TextColumn("{task.description}", markup=False),
@@ -58,32 +55,25 @@ class Terminal:
         stream = sys.stderr if err else sys.stdout  # whose encoding may lack μ
         print(line.encode(stream.encoding, "replace").decode(stream.encoding), file=stream)
 
-    def read(self, source: Source, divergence: Divergence) -> "Table":
+    def read(self, source: Source, divergence: Divergence) -> Table:
         self.progress("Reading", 0, None)
-        from infobench.analyses.samples import describe, read_samples
-        from infobench.tables.table import Options
-
         options = Options(**{field.name: getattr(source, field.name) for field in fields(Options)})
         table = read_samples(source.file, options, divergence, source.pseudocount)
         self.say(describe(source.file, table))
         return table
 
     def read_queries(
-        self, source: Source, path: Path | None, divergence: Divergence, table: "Table"
-    ) -> "Table | None":
-        from infobench.analyses.samples import matched
-
+        self, source: Source, path: Path | None, divergence: Divergence, table: Table
+    ) -> Table | None:
         return matched(self.read(replace(source, file=path), divergence), table) if path else None
 
-    def write(self, sheet: "Sheet", path: Path | None) -> None:
-        from infobench.analyses.output import write_sheet
-
+    def write(self, sheet: Sheet, path: Path | None) -> None:
         # A bar would be drawn into rows that go to the same screen.
         self.clear()
         printed = path is None and sys.stdout.isatty()
         write_sheet(sheet, path, (lambda *_: None) if printed else self.progress)
 
-    def deliver(self, result: "Result", path: Path | None) -> None:
+    def deliver(self, result: Result, path: Path | None) -> None:
         self.write(result.sheet, path)
         for remark in result.remarks:
             self.say(remark)

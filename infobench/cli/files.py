@@ -9,6 +9,10 @@ from infobench.cli.file_options import Source, reads_a_file
 from infobench.cli.file_terminal import terminal
 from infobench.divergences.catalogue import divergence as resolve
 from infobench.measures.similarity import MOST_ROWS
+lazy from infobench.analyses import check as checking
+lazy from infobench.analyses import findings, operations, output, report, samples
+lazy from infobench.analyses.output import TABLE_SUFFIXES, destination
+lazy from infobench.analyses.reduction import projected, reduction_for
 
 _NAMES = "For example js, kl, hellinger, alpha:0.5 or reverse:kl."
 DivergenceName = Annotated[str, Option("--divergence", "-d", metavar="NAME", help=_NAMES)]
@@ -28,8 +32,6 @@ def pairwise(
 ) -> None:
     """Write the matrix of divergences between a file's samples, from row to column."""
     with terminal() as screen:
-        from infobench.analyses import operations, output
-
         measure, target = resolve(divergence), _table_destination(out, source.file, queries)
         table = screen.read(source, measure)
         asking = screen.read_queries(source, queries, measure, table)
@@ -50,8 +52,6 @@ def neighbors(
 ) -> None:
     """List each sample's nearest others, by the divergence from it to them."""
     with terminal() as screen:
-        from infobench.analyses import operations
-
         measure, target = resolve(divergence), _table_destination(out, source.file, queries)
         table = screen.read(source, measure)
         asking = screen.read_queries(source, queries, measure, table)
@@ -71,8 +71,6 @@ def cluster(
 ) -> None:
     """Group a file's samples by k-means, with the divergence's own centroids."""
     with terminal() as screen:
-        from infobench.analyses import operations
-
         measure = resolve(divergence)
         target, second = (_table_destination(path, source.file) for path in (out, centers))
         if target and target == second:
@@ -100,8 +98,6 @@ def project(
 ) -> None:
     """Map a file's samples at random to fewer dimensions, and measure the distortion."""
     with terminal() as screen:
-        from infobench.analyses.reduction import projected, reduction_for
-
         measure, target = resolve(divergence), _table_destination(out, source.file)
         reduction = reduction_for(measure)
         table = screen.read(source, measure)
@@ -128,9 +124,6 @@ def check(
 ) -> None:
     """Report whether the theory applies to a file: zeros, μ, the cap P and distortion."""
     with terminal() as screen:
-        from infobench.analyses import check as checking
-        from infobench.analyses import findings, output, report, samples
-
         measures = [resolve(name) for name in ([divergence] if divergence else checking.USUAL)]
         page = out or Path(f"{Path(source.file.name.removesuffix('.gz')).stem}-check.html")
         target = output.destination(page, [source.file], [".html", ".htm"])
@@ -146,6 +139,4 @@ def check(
 
 
 def _table_destination(path: Path | None, *inputs: Path | None) -> Path | None:
-    from infobench.analyses.output import TABLE_SUFFIXES, destination
-
     return path and destination(path, inputs, TABLE_SUFFIXES)

@@ -4,17 +4,18 @@ import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 from typer import Argument, Option, echo
 
 from infobench.harness.errors import SweepError, SweepStopped
 from infobench.kernels.threads import thread_count
-
-if TYPE_CHECKING:
-    from infobench.harness.estimate import Estimate
-    from infobench.harness.exports import Summary
+lazy from infobench.claims import running
+lazy from infobench.claims.sweeps import plot_sweep
+lazy from infobench.harness.definition import define, read_settings
+lazy from infobench.harness.estimate import Estimate
+lazy from infobench.harness.exports import Summary
 
 Profile = Annotated[str, Option(metavar="quick|full", help="Which of the grids to run.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
@@ -39,8 +40,6 @@ def reproduce(
 ) -> None:
     """Test the lecture's claims, and write their verdicts, tables, plots and report."""
     with _exit_statuses():
-        from infobench.claims import running
-
         # Neither a part nor another profile replaces the whole quick profile's report.
         folder = out or Path("results", "only" if only else "" if profile == "quick" else profile)
         if jobs is None and scheduler is None:
@@ -72,9 +71,6 @@ def sweep(
 ) -> None:
     """Run a parameter sweep, or carry on with one. Only the trials that are not stored run."""
     with _exit_statuses():
-        from infobench.claims import running
-        from infobench.harness.definition import define, read_settings
-
         folder = out or running.default_folder(file.stem)
         execution = running.Execution(jobs, scheduler, fail_fast)
         plan = running.plan_sweep(define(read_settings(file), file.parent, profile))
@@ -101,8 +97,6 @@ def plot(
 ) -> None:
     """Redraw a sweep's plots from its store. Nothing is recomputed."""
     with _exit_statuses():
-        from infobench.claims.sweeps import plot_sweep
-
         for path in plot_sweep(folder, format):
             echo(path)
 
@@ -124,7 +118,7 @@ def _leave(message: str, status: int) -> NoReturn:
     raise typer.Exit(status)
 
 
-def _troubles(summary: "Summary") -> list[str]:
+def _troubles(summary: Summary) -> list[str]:
     counts = {"failed": summary.failed, "not run": summary.missing}
     return [f"{_count(n, 'trial')} {what}" for what, n in counts.items() if n] + summary.problems
 
@@ -133,7 +127,7 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def _show_estimate(found: "Estimate", jobs: int) -> None:
+def _show_estimate(found: Estimate, jobs: int) -> None:
     echo(f"{_count(found.cells, 'cell')}, {_count(found.trials, 'trial')}, {found.stored} stored")
     if not found.probed:
         echo("Nothing is left to run.")

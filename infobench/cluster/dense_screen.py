@@ -38,7 +38,7 @@ class DenseScreen:
         self._doubts = 0
 
     @classmethod
-    def of(cls, problem: Problem) -> "DenseScreen | None":
+    def of(cls, problem: Problem) -> DenseScreen | None:
         if len(problem.weights) < FEW_ROWS:
             return None
         sieve = Filter.of(problem.divergence.reversed, problem.rows, _WAVES)

@@ -28,13 +28,13 @@ class Entries(NamedTuple):
     columns: np.ndarray
 
     @classmethod
-    def of(cls, rows: Rows) -> "Entries":
+    def of(cls, rows: Rows) -> Entries:
         if is_sparse(rows):
             parts = rows.data, rows.indptr, rows.indices
         else:
             parts = rows.reshape(-1), np.arange(len(rows) + 1) * rows.shape[1], np.empty(0)
         types = rows.dtype, np.intp, np.uint32
-        return cls(*map(readonly, map(np.ascontiguousarray, parts, types)))
+        return cls(*map(readonly, map(np.ascontiguousarray, parts, types, strict=True)))
 
     def tasks(self, size: int = _ENTRIES_PER_TASK) -> list[slice]:
         """Spans of rows that hold about `size` entries each."""

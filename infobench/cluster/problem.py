@@ -30,7 +30,7 @@ class Problem:
     weights: np.ndarray
 
     @classmethod
-    def unweighted(cls, divergence: Divergence, rows: Rows) -> "Problem":
+    def unweighted(cls, divergence: Divergence, rows: Rows) -> Problem:
         return cls(divergence, rows, np.ones(rows.shape[0]))
 
     @cached_property

@@ -36,7 +36,7 @@ class SparseScreen:
         self._features = self._gaps_from_zero(left, np.float32)
 
     @classmethod
-    def of(cls, problem: Problem) -> "SparseScreen | None":
+    def of(cls, problem: Problem) -> SparseScreen | None:
         divergence = problem.divergence
         form = divergence.forms[0]
         if not form.is_centred or form.factor is not None or 0 in divergence.poles[0]:

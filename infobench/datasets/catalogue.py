@@ -11,6 +11,8 @@ import numpy as np
 from infobench.datasets import real, synthetic
 from infobench.kernels.arguments import whole_number
 from infobench.kernels.random import Seed, generator
+lazy from infobench.tables.reading import load_table
+lazy from infobench.tables.table import Options
 
 _ANY_SHAPE: dict[str, Callable[..., Any]] = {
     "dirichlet": synthetic.dirichlet,
@@ -69,7 +71,4 @@ def load(
 def _read(data: Any) -> Any:
     if not isinstance(data, str | os.PathLike) or not Path(data).is_file():
         raise ValueError(f"data={str(data)!r} is neither a file nor one of {', '.join(NAMES)}")
-    from infobench.tables.reading import load_table
-    from infobench.tables.table import Options
-
     return load_table(Path(data), Options()).values

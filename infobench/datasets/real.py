@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+lazy from sklearn.datasets import load_digits, load_sample_images
 
 from infobench.kernels.arguments import whole_number
 from infobench.kernels.random import Seed, generator
@@ -91,15 +92,11 @@ def _windows(images: np.ndarray, n: int, side: int, random_state: Seed) -> Itera
 
 @cache
 def _digits() -> tuple[np.ndarray, np.ndarray]:
-    from sklearn.datasets import load_digits
-
     return load_digits(return_X_y=True)
 
 
 @cache
 def _photos() -> np.ndarray:
-    from sklearn.datasets import load_sample_images
-
     return np.stack(load_sample_images().images)
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from infobench.kernels.arguments import number_between, whole_number
 from infobench.kernels.random import Seed, generator
@@ -78,8 +79,6 @@ def sparse(n: int, d: int, nonzeros: int | None = None, random_state: Seed = Non
     >>> ib.datasets.sparse(10, 1000, nonzeros=3, random_state=0).nnz
     30
     """
-    from scipy.sparse import csr_array
-
     n, d = whole_number(n, "n"), whole_number(d, "d")
     if nonzeros is None:
         nonzeros = min(max(d // 100, 2), d)

@@ -141,7 +141,7 @@ def _at_nodes(function: OnLanes, start: Lanes, length: Lanes) -> list[Lanes]:
 
 
 def _weighted(samples: list[Lanes], weights: np.ndarray) -> Lanes:
-    return reduce(operator.add, map(operator.mul, samples, weights))
+    return reduce(operator.add, map(operator.mul, samples, weights, strict=True))
 
 
 def _hidden_size(curvatures: list[Lanes]) -> Lanes:

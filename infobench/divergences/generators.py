@@ -24,7 +24,7 @@ class SeparableGenerator:
     _bare_inverse: Elementwise | None = None
 
     @classmethod
-    def quiet(cls, *functions: Elementwise) -> "SeparableGenerator":
+    def quiet(cls, *functions: Elementwise) -> SeparableGenerator:
         """From NumPy expressions, for which an infinite result is no cause for a warning."""
 
         def quieted(function: Elementwise) -> Elementwise:

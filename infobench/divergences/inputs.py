@@ -4,6 +4,7 @@ import sys
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from infobench.kernels.compile import readonly
 
@@ -72,8 +73,6 @@ def alike(left: Rows, right: Rows, names: tuple[str, str]) -> tuple[Rows, Rows]:
 
 def as_sparse(rows: Rows) -> Rows:
     """The same rows in CSR form."""
-    from scipy.sparse import csr_array
-
     return rows if is_sparse(rows) else csr_array(rows)
 
 
@@ -134,11 +133,11 @@ def _parsed(objects: np.ndarray, name: str) -> np.ndarray:
     """Numbers from an array of Python objects, as mixed and nullable pandas columns give."""
     try:
         return objects.astype(np.float64)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         for place, value in np.ndenumerate(objects):
             try:
                 float(value)
-            except (TypeError, ValueError, OverflowError):
+            except TypeError, ValueError, OverflowError:
                 raise ValueError(f"{name}{list(place)} is {value!r}, not a real number") from None
         raise
 
@@ -147,8 +146,6 @@ def _settled(matrix: Any, dtype: type) -> Rows:
     if not is_sparse(matrix):
         array: np.ndarray = np.ascontiguousarray(matrix, dtype)
         return readonly(array if array.flags.aligned else array.copy())
-    from scipy.sparse import csr_array
-
     rows = csr_array(matrix.astype(dtype, copy=False))
     if not (rows.has_canonical_format and rows.data.all()):
         rows = rows.copy()

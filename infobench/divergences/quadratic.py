@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+lazy from scipy.spatial.distance import cdist
 
 from infobench.divergences.bregman import sqeuclidean
 from infobench.divergences.domain import REALS
@@ -111,8 +112,6 @@ def sqmmd(positions: Any, bandwidth: float) -> Divergence:
     positions : array of shape (bins,) or (bins, dimensions)
     bandwidth : float
     """
-    from scipy.spatial.distance import cdist
-
     if not (isinstance(bandwidth, Real) and 0 < float(bandwidth) < math.inf):
         raise ValueError(f"bandwidth must be finite and above 0; got {bandwidth!r}")
     rows, was_vector = as_rows_or_vector(positions, "positions")

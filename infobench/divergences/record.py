@@ -16,6 +16,7 @@ from infobench.divergences.one_row import against_one_row
 from infobench.divergences.sums import Link, Stage, TermSum
 from infobench.kernels.pointwise import Pointwise
 from infobench.kernels.threads import run_tasks, spans
+lazy from infobench.divergences.catalogue import divergence
 
 _FLOAT64 = np.dtype(np.float64)
 _ENTRIES_PER_TASK = 1 << 17
@@ -65,7 +66,7 @@ class Divergence:
     # The fields above describe the unswapped divergence; the properties below, this one.
     swapped: bool = False
     # A function and its arguments that build the unswapped record again, if its name does not.
-    recipe: tuple[Callable[..., "Divergence"], tuple[Any, ...]] | None = None
+    recipe: tuple[Callable[..., Divergence], tuple[Any, ...]] | None = None
     # The number of coordinates, if it is fixed.
     width: int | None = None
 
@@ -83,7 +84,7 @@ class Divergence:
         return self._paired(p, q)
 
     @cached_property
-    def reversed(self) -> "Divergence":
+    def reversed(self) -> Divergence:
         """The divergence with its arguments swapped."""
         if self.symmetric:
             return self
@@ -149,13 +150,11 @@ class Divergence:
         return f"<divergence {self.name}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from infobench.divergences.catalogue import divergence
-
         if self.swapped:
             return getattr, (self.reversed, "reversed")
         return self.recipe or (divergence, (self.name,))
 
-    def __deepcopy__(self, memo: Any) -> "Divergence":
+    def __deepcopy__(self, memo: Any) -> Divergence:
         return self
 
     @cached_property
@@ -179,15 +178,15 @@ class Divergence:
         entries = X.indptr[i + 1] - X.indptr[i] + Y.indptr[j + 1] - Y.indptr[j] + 4
         task = np.cumsum(entries, dtype=np.int64) // _ENTRIES_PER_TASK
         cuts = [0, *np.flatnonzero(np.diff(task)) + 1, len(i)]
-        return list(map(slice, cuts[:-1], cuts[1:]))
+        return list(map(slice, cuts[:-1], cuts[1:], strict=True))
 
     def _against_one_row(self, P: Rows, Q: Rows, count: int) -> np.ndarray:
         """Values, or NaN, where sparse rows meet a single much longer one."""
-        for divergence, rows, single in ((self, P, Q), (self.reversed, Q, P)):
-            total = divergence.sparse_sum if is_sparse(P) and single.shape[0] == 1 else None
+        for oriented, rows, single in ((self, P, Q), (self.reversed, Q, P)):
+            total = oriented.sparse_sum if is_sparse(P) and single.shape[0] == 1 else None
             if total is not None and single.nnz * count > 4 * rows.nnz:
                 values = against_one_row(total, rows, single)
-                if 0 in divergence.poles[0]:  # a shorter row lacks one of the long row's entries
+                if 0 in oriented.poles[0]:  # a shorter row lacks one of the long row's entries
                     values[np.diff(rows.indptr) < single.nnz] = math.inf
                 return values
         return np.full(count, math.nan)

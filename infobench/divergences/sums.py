@@ -83,7 +83,7 @@ class TermSum:
     link: Link | None = None
 
     @property
-    def reversed(self) -> "TermSum":
+    def reversed(self) -> TermSum:
         link = self.link
         if link is not None and link.weight is not None:
             link = replace(link, weight=1 - link.weight)

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+lazy from scipy.optimize.elementwise import find_root
 
 from infobench.divergences.domain import Domain
 from infobench.divergences.generators import QuadraticGenerator
@@ -74,11 +75,11 @@ class Chart:
     dual: bool
 
     @classmethod
-    def of(cls, divergence: Divergence, on_simplex: bool = False) -> "Chart":
+    def of(cls, divergence: Divergence, on_simplex: bool = False) -> Chart:
         return cls(divergence, on_simplex or divergence.domain.is_simplex, divergence.swapped)
 
     @property
-    def opposite(self) -> "Chart":
+    def opposite(self) -> Chart:
         return replace(self, divergence=self.divergence.reversed, dual=not self.dual)
 
     @property
@@ -121,7 +122,6 @@ class Chart:
 
     def _shifts(self, Y: np.ndarray) -> np.ndarray:
         """For each row, the number to add to it for its point to sum to 1."""
-        from scipy.optimize.elementwise import find_root
 
         def excess(shift: np.ndarray, *columns: np.ndarray) -> np.ndarray:
             X = maximiser(self.divergence, np.stack(columns, axis=-1) + shift[..., None])

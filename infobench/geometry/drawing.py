@@ -3,12 +3,14 @@
 Points with two coordinates are drawn in the plane, and points with three on the 2-simplex.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib import pyplot
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.collections import LineCollection
+lazy from matplotlib.patches import Polygon
 
 from infobench.divergences.domain import SIMPLEX
 from infobench.divergences.inputs import as_rows_or_vector
@@ -21,10 +23,6 @@ from infobench.geometry.diagrams import triangulate
 from infobench.geometry.geodesics import as_radius
 from infobench.geometry.lifting import lower_hull
 from infobench.geometry.tracing import TRIANGLE, Window
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.collections import LineCollection
 
 _OUTLINE = "infobench-simplex"
 
@@ -63,8 +61,6 @@ def draw_simplex(
     >>> from matplotlib.figure import Figure
     >>> triangle = ib.geometry.draw_simplex(["red", "green", "blue"], ax=Figure().subplots())
     """
-    from matplotlib.patches import Polygon
-
     if len(labels) != 3:
         raise ValueError(f"labels must name 3 corners; got {labels!r}")
     ax = _axes(ax)
@@ -218,8 +214,6 @@ def draw_delaunay(
 def _axes(ax: Axes | None) -> Axes:
     if ax is not None:
         return ax
-    from matplotlib import pyplot
-
     return pyplot.gca()
 
 
@@ -267,8 +261,6 @@ def _window(ax: Axes, divergence: Divergence, rows: np.ndarray) -> Window:
 def _draw(
     ax: Axes, window: Window, curves: list[np.ndarray], marked: np.ndarray, style: dict[str, Any]
 ) -> LineCollection:
-    from matplotlib.collections import LineCollection
-
     lines = LineCollection(curves, **style)
     ax.add_collection(lines, autolim=False)
     if window.on_simplex:

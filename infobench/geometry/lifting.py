@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+lazy from scipy.spatial import ConvexHull, QhullError
 
 from infobench.divergences.generators import QuadraticGenerator
 from infobench.geometry.charts import Chart, values
@@ -151,8 +152,6 @@ def _intruders(
 
 def _facets(points: np.ndarray, heights: np.ndarray) -> tuple[np.ndarray, ...]:
     """All facets, their slopes, the numbers of the lower ones, and each one's neighbours."""
-    from scipy.spatial import ConvexHull, QhullError
-
     count, rank = points.shape
     if rank == 0:
         only = np.zeros((1, 1), np.intp)

@@ -1,17 +1,13 @@
 """A statement, with the means to measure, judge and draw it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import pandas as pd
 
 from infobench.harness.rules import HOLDS, REFUTED, Rule
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from infobench.harness.plots import Panel
+lazy from infobench.harness.plots import Panel
 
 
 @dataclass(frozen=True, kw_only=True)

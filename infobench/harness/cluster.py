@@ -9,9 +9,12 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 from contextlib import suppress
+from importlib.util import find_spec
 from time import monotonic
 from typing import Any
 from uuid import uuid4
+
+lazy from distributed import Client, KilledWorker
 
 from infobench.harness.errors import SweepError, SweepStopped, explain
 from infobench.harness.processes import Deliver, Pool
@@ -31,12 +34,8 @@ class DaskBackend:
     """`scheduler` is an address, a cluster object or a `Client`."""
 
     def __init__(self, scheduler: Any, say: Callable[[str], None]) -> None:
-        try:
-            from distributed import Client
-        except ImportError:
-            raise SweepError(
-                "a scheduler needs Dask: pip install '.[cluster]' in a clone"
-            ) from None
+        if find_spec("distributed") is None:
+            raise SweepError("a scheduler needs Dask: pip install '.[cluster]' in a clone")
         self._owns_client = not isinstance(scheduler, Client)
         try:
             self._client = (
@@ -91,8 +90,6 @@ class DaskBackend:
 
 
 def _results(remote: Future[list[Result]]) -> list[Result]:
-    from distributed import KilledWorker
-
     try:
         return remote.result()
     except CancelledError:

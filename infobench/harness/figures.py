@@ -1,11 +1,9 @@
 """Panels laid out as one figure, in the project's style, and written to a file."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -16,9 +14,7 @@ from PIL import Image
 
 from infobench.harness.plots import COLOURS
 from infobench.harness.table import replacing
-
-if TYPE_CHECKING:
-    from infobench.harness.plots import Panel
+lazy from infobench.harness.plots import Panel
 
 FORMATS = ("png", "svg", "pdf")
 DOTS_PER_INCH = 150

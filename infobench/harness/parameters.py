@@ -69,7 +69,7 @@ class Parameters:
         holder = type("Holder", (), {"__annotations__": {name: parameter.annotation}})
         try:
             return typing.get_type_hints(holder, self._globals, {}, include_extras=True)[name]
-        except (NameError, SyntaxError, TypeError):  # meant for a type checker or a reader only
+        except NameError, SyntaxError, TypeError:  # meant for a type checker or a reader only
             return Any
 
 

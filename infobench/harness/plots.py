@@ -1,21 +1,19 @@
 """The panels that figures are made of: a measurement with its spread, against its bounds."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from itertools import cycle
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
+lazy import pandas as pd
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from infobench.harness.rules import HOLD_LEVEL, clopper_pearson, mean_margin
 
-if TYPE_CHECKING:
-    import pandas as pd
-    from matplotlib.axes import Axes
+type Panel = Callable[[Axes, pd.DataFrame], None]
 
-    Panel = Callable[[Axes, pd.DataFrame], None]
 
 # Okabe and Ito's colours. Markers differ too, so that series stay apart in grey.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
@@ -238,8 +236,6 @@ def legend(axes: Axes, title: str | None = None) -> None:
 
 def log_scale(axes: Axes, name: str) -> None:
     """Make the axis "x" or "y" logarithmic, with plain labels: typesetting them is slow."""
-    from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
-
     least = getattr(axes.dataLim, f"minpos{name}")
     if not np.isfinite(least):  # nothing positive to show
         return

@@ -63,7 +63,7 @@ class Worker:
             while (answer := pickle.load(self.process.stdout)) is not None:
                 deliver(tasks[done], Result(*answer))
                 done, since = done + 1, perf_counter()
-        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+        except EOFError, BrokenPipeError, pickle.UnpicklingError:
             status = self.process.wait()
             if not self._killed and done < len(tasks):
                 seconds = perf_counter() - since if since else 0.0

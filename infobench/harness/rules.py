@@ -4,16 +4,13 @@ A rule names a measured `value` and a `bound`, which is a number or another meas
 over the trials that leave either out.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
-
-if TYPE_CHECKING:
-    import pandas as pd
+lazy import pandas as pd
+lazy from scipy.special import betaincinv, stdtrit
 
 HOLDS, REFUTED, INCONCLUSIVE, NO_EVIDENCE = "holds", "refuted", "inconclusive", "no evidence"
 
@@ -24,8 +21,6 @@ FEWEST_FOR_A_MEAN = 5
 
 def clopper_pearson(failures: Any, trials: Any, level: float) -> tuple[np.ndarray, np.ndarray]:
     """The exact lower and upper limits of a rate, each one-sided at `level`."""
-    from scipy.special import betaincinv
-
     lower = np.where(failures > 0, betaincinv(failures, trials - failures + 1, level), 0.0)
     upper = np.where(failures < trials, betaincinv(failures + 1, trials - failures, 1 - level), 1.0)
     return lower, upper
@@ -33,8 +28,6 @@ def clopper_pearson(failures: Any, trials: Any, level: float) -> tuple[np.ndarra
 
 def mean_margin(deviation: Any, trials: Any, level: float) -> np.ndarray:
     """The distance from a mean to its one-sided Student limit at `level`."""
-    from scipy.special import stdtrit
-
     return np.asarray(stdtrit(trials - 1, 1 - level) * deviation / np.sqrt(trials))
 
 

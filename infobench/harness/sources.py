@@ -83,7 +83,7 @@ def _locations(spec: ModuleSpec, within: list[str]) -> list[str]:
 def _imports(source: Source, package: str) -> Iterator[str]:
     try:
         nodes = list(ast.walk(ast.parse(source.text or b"")))
-    except (SyntaxError, ValueError):  # reported if the module is ever imported
+    except SyntaxError, ValueError:  # reported if the module is ever imported
         return
     for node in nodes:
         if isinstance(node, ast.Import):
@@ -116,7 +116,8 @@ class SnapshotFinder(MetaPathFinder):
         if source is None:
             return None
         folders = {"submodule_search_locations": [source.path]} if source.text is None else {}
-        return spec_from_file_location(name, source.path, loader=_Loader(source), **folders)
+        loader: Any = _Loader(source)
+        return spec_from_file_location(name, source.path, loader=loader, **folders)
 
 
 class _Loader(SourceLoader):

@@ -52,7 +52,7 @@ _STATES = f"""
 
 
 @contextmanager
-def open_store(folder: Path, *, write: bool) -> Iterator["Store"]:
+def open_store(folder: Path, *, write: bool) -> Iterator[Store]:
     """One writer at a time. The system frees its lock however its process ends."""
     path = folder / FILE_NAME
     with ExitStack() as stack:

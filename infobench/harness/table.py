@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -75,10 +75,8 @@ def build_table(cells: Iterable[dict[str, Any]], rows: Iterable[Row], planned: i
     return Table(frame, position, settings, measures, returned, planned - len(frame))
 
 
-def chunks(items: Iterable[Any]) -> Iterator[list[Any]]:
-    iterator = iter(items)
-    while chunk := list(islice(iterator, _CHUNK_ROWS)):
-        yield chunk
+def chunks[Item](items: Iterable[Item]) -> Iterator[tuple[Item, ...]]:
+    return batched(items, _CHUNK_ROWS, strict=False)
 
 
 def _stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:

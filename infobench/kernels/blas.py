@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+lazy from threadpoolctl import ThreadpoolController
 
 from infobench.kernels.threads import run_tasks, spans, task_setting
 
@@ -29,8 +30,6 @@ if hasattr(os, "register_at_fork"):
 
 @cache
 def _controller() -> Any:
-    from threadpoolctl import ThreadpoolController
-
     return ThreadpoolController()
 
 
@@ -48,12 +47,8 @@ def single_threaded_blas() -> Iterator[None]:
     if task_setting.get() is _one_thread:
         yield
         return
-    with _lock, _one_thread():
-        token = task_setting.set(_one_thread)
-        try:
-            yield
-        finally:
-            task_setting.reset(token)
+    with _lock, _one_thread(), task_setting.set(_one_thread):
+        yield
 
 
 def matmul(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -110,7 +110,7 @@ class _EntryFiles:
     def load(self, key: str) -> Any:
         try:
             return pickle.loads(self._path(key).read_bytes())
-        except (OSError, EOFError, pickle.UnpicklingError):
+        except OSError, EOFError, pickle.UnpicklingError:
             return None
 
     def save(self, key: str, entry: Any) -> None:

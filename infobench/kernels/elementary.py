@@ -9,6 +9,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
+lazy from numpy.polynomial import Chebyshev, Polynomial
 
 from infobench.kernels.lanes import Lanes, fma, maximum, minimum, where
 
@@ -25,8 +26,6 @@ def series(
     x: Lanes, coefficient: Callable[[int], float], interval: tuple[float, float], terms: int
 ) -> Lanes:
     """Σ coefficient(k)·xᵏ, as the nearly best polynomial of `terms` terms on `interval`."""
-    from numpy.polynomial import Chebyshev, Polynomial
-
     taylor = [coefficient(k) for k in range(terms + 30)]
     # Economise the tail alone, so that the leading coefficients lose no digits.
     tail = Polynomial([0.0] * terms + taylor[terms:]).convert(interval, Chebyshev)

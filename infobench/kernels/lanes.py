@@ -30,7 +30,7 @@ def register_bytes() -> int:
 
 
 def _arithmetic(on_floats: str, on_integers: str, reflected: bool = False) -> Callable[..., Any]:
-    def operator(self: "Lanes", other: Any) -> "Lanes":
+    def operator(self: Lanes, other: Any) -> Lanes:
         operands = (self.value, self.like(other).value)
         emit = getattr(self.builder, on_floats if self.is_float else on_integers)
         return Lanes(self.builder, emit(*(operands[::-1] if reflected else operands)))
@@ -39,7 +39,7 @@ def _arithmetic(on_floats: str, on_integers: str, reflected: bool = False) -> Ca
 
 
 def _comparison(symbol: str) -> Callable[..., Any]:
-    def operator(self: "Lanes", other: Any) -> "Lanes":
+    def operator(self: Lanes, other: Any) -> Lanes:
         emit = self.builder.fcmp_ordered if self.is_float else self.builder.icmp_signed
         return Lanes(self.builder, emit(symbol, self.value, self.like(other).value))
 
@@ -55,20 +55,20 @@ class Lanes:
         self.builder, self.value = builder, value
 
     @classmethod
-    def splat(cls, builder: ir.IRBuilder, scalar: ir.Value, count: int) -> "Lanes":
+    def splat(cls, builder: ir.IRBuilder, scalar: ir.Value, count: int) -> Lanes:
         """One run-time scalar in every lane."""
         empty = ir.VectorType(scalar.type, count)(ir.Undefined)
         first = builder.insert_element(empty, scalar, _INDEX(0))
         return cls(builder, builder.shuffle_vector(first, empty, _indices([0] * count)))
 
     @classmethod
-    def load(cls, builder: ir.IRBuilder, pointer: ir.Value, offset: Any, count: int) -> "Lanes":
+    def load(cls, builder: ir.IRBuilder, pointer: ir.Value, offset: Any, count: int) -> Lanes:
         """`count` consecutive values, from `pointer[offset]` on."""
         address = vector_address(builder, pointer, offset, count)
         return cls(builder, builder.load(address, align=1))
 
     @classmethod
-    def of(cls, builder: ir.IRBuilder, scalars: list[ir.Value]) -> "Lanes":
+    def of(cls, builder: ir.IRBuilder, scalars: list[ir.Value]) -> Lanes:
         vector = ir.VectorType(scalars[0].type, len(scalars))(ir.Undefined)
         for place, scalar in enumerate(scalars):
             vector = builder.insert_element(vector, scalar, _INDEX(place))
@@ -93,7 +93,7 @@ class Lanes:
             return next(dtype for dtype, known in FLOAT_TYPES.items() if known == element)
         return np.dtype(f"i{element.width // 8}")
 
-    def like(self, other: Any) -> "Lanes":
+    def like(self, other: Any) -> Lanes:
         """`other` itself if it is `Lanes`, or else that constant in this vector's type."""
         if isinstance(other, Lanes):
             return other
@@ -109,38 +109,38 @@ class Lanes:
     __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
     __eq__ = _comparison("==")
 
-    def __neg__(self) -> "Lanes":
+    def __neg__(self) -> Lanes:
         return Lanes(self.builder, self.builder.fneg(self.value))
 
-    def __invert__(self) -> "Lanes":
+    def __invert__(self) -> Lanes:
         return Lanes(self.builder, self.builder.xor(self.value, self.like(-1).value))
 
-    def __abs__(self) -> "Lanes":
+    def __abs__(self) -> Lanes:
         return _call("fabs", self)
 
     def __bool__(self) -> bool:
         raise TypeError("a formula cannot branch on its data; use where()")
 
-    def bits(self) -> "Lanes":
+    def bits(self) -> Lanes:
         """The same bits, read as integers."""
         return self._cast("bitcast", ir.IntType(8 * self.dtype.itemsize))
 
-    def from_bits(self) -> "Lanes":
+    def from_bits(self) -> Lanes:
         """The same bits, read as floats."""
         return self._cast("bitcast", FLOAT_TYPES[np.dtype(f"f{self.dtype.itemsize}")])
 
-    def to_float32(self) -> "Lanes":
+    def to_float32(self) -> Lanes:
         """The values of 32-bit integers."""
         return self._cast("sitofp", ir.FloatType())
 
-    def widened(self) -> "Lanes":
+    def widened(self) -> Lanes:
         return self._cast("fpext", ir.DoubleType())
 
-    def to(self, dtype: np.dtype) -> "Lanes":
+    def to(self, dtype: np.dtype) -> Lanes:
         """float64 values, rounded to this dtype."""
         return self._cast("fptrunc", FLOAT_TYPES[dtype])
 
-    def as_bits(self, width: int) -> "Lanes":
+    def as_bits(self, width: int) -> Lanes:
         """Truth values as integers with all bits set, or none."""
         return self._cast("sext", ir.IntType(width))
 
@@ -159,11 +159,11 @@ class Lanes:
         half = self.count // 2
         return (self.part(0, half) + self.part(half, half)).total()
 
-    def part(self, start: int, count: int) -> "Lanes":
+    def part(self, start: int, count: int) -> Lanes:
         chosen = _indices(list(range(start, start + count)))
         return Lanes(self.builder, self.builder.shuffle_vector(self.value, self.value, chosen))
 
-    def _cast(self, instruction: str, element: ir.Type) -> "Lanes":
+    def _cast(self, instruction: str, element: ir.Type) -> Lanes:
         emit = getattr(self.builder, instruction)
         return Lanes(self.builder, emit(self.value, ir.VectorType(element, self.count)))
 

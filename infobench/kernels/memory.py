@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+lazy import psutil
 
 _ALWAYS_FITS = 1 << 26  # bytes; asking the system takes longer than small jobs do
 
@@ -22,8 +23,6 @@ def require_room(shape: tuple[int, ...], dtype: Any, advice: str) -> None:
     """Raise a `TooLargeError` unless such an array would fit in the memory that is free."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size > _ALWAYS_FITS:
-        import psutil
-
         available = psutil.virtual_memory().available
         if size > available:
             raise TooLargeError(

@@ -3,7 +3,7 @@
 import math
 import operator
 from functools import cache, reduce
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -12,9 +12,7 @@ from numba.core import cgutils
 
 from infobench.kernels.lanes import FLOAT_TYPES, Lanes, Variable, fma, minimum, row_pointer, where
 from infobench.kernels.routines import routine
-
-if TYPE_CHECKING:
-    from infobench.kernels.products import Product
+lazy from infobench.kernels.products import Product
 
 
 class Arguments(NamedTuple):
@@ -46,7 +44,7 @@ _TYPES = [types.float64 if name == "parameter" else types.intp for name in Argum
 
 
 @cache
-def microkernel(product: "Product", dtype: np.dtype) -> Any:
+def microkernel(product: Product, dtype: np.dtype) -> Any:
     def emit(builder: ir.IRBuilder, *values: ir.Value) -> ir.Value:
         return _Emitter(builder, product, dtype, Arguments(*values)).strip()
 
@@ -62,7 +60,7 @@ class _Emitter:
     """Each row's totals are one wide vector, whose registers then hide each other's latency."""
 
     def __init__(
-        self, builder: ir.IRBuilder, product: "Product", dtype: np.dtype, given: Arguments
+        self, builder: ir.IRBuilder, product: Product, dtype: np.dtype, given: Arguments
     ) -> None:
         self.builder, self.product, self.dtype, self.given = builder, product, dtype, given
         self.width, self.index = product.columns(dtype), given.depth.type

@@ -42,7 +42,7 @@ class Pointwise:
     swapped: bool = False
 
     @property
-    def reversed(self) -> "Pointwise":
+    def reversed(self) -> Pointwise:
         return Pointwise(self.formula, self.parameters, not self.swapped)
 
     @cached_property

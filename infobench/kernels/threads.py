@@ -13,12 +13,9 @@ from contextvars import ContextVar, copy_context
 from functools import cache, partial
 from numbers import Integral
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 _limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 # Set inside a parallel task. It gets an entry when the call that it belongs to is interrupted.
@@ -42,11 +39,8 @@ def threads(n: int) -> Iterator[None]:
     """
     if not isinstance(n, Integral) or n < 1:
         raise ValueError(f"the number of threads must be a whole number, at least 1; got {n!r}")
-    token = _limit.set(int(n))
-    try:
+    with _limit.set(int(n)):
         yield
-    finally:
-        _limit.reset(token)
 
 
 def thread_count() -> int:
@@ -63,7 +57,7 @@ def spans(count: int, step: int, start: int = 0) -> list[slice]:
     return [slice(first, min(first + step, count)) for first in range(start, count, step)]
 
 
-def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+def run_tasks[Task, Result](work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
     """`[work(task) for task in tasks]`, on the allowed threads. Nested calls run serially.
 
     Keep a task under half a second, so that Ctrl-C is prompt. If several tasks raise, the
@@ -75,23 +69,16 @@ def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Res
 
     results: list[Any] = [None] * len(tasks)
     errors: dict[int, BaseException] = {}
-    queue, queue_lock = enumerate(tasks), threading.Lock()
+    queue = threading.serialize_iterator(enumerate(tasks))
     abandoned: list[bool] = []
 
     def drain(caught: type[BaseException]) -> None:
-        token = _abandoned.set(abandoned)
-        try:
-            while not (errors or abandoned):
-                with queue_lock:
-                    item = next(queue, None)
-                if item is None:
-                    return
+        with _abandoned.set(abandoned):
+            while not (errors or abandoned) and (item := next(queue, None)):
                 try:
                     results[item[0]] = _run(work, item[1])
                 except caught as error:
                     errors[item[0]] = error
-        finally:
-            _abandoned.reset(token)
 
     def assist(turn: threading.Lock) -> None:
         with turn:
@@ -124,7 +111,7 @@ def _wait_for(turns: list[threading.Lock]) -> None:
             pass
 
 
-def _run(work: Callable[[Task], Result], task: Task) -> Result:
+def _run[Task, Result](work: Callable[[Task], Result], task: Task) -> Result:
     if _abandoned.get():
         raise CancelledError
     try:

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from itertools import pairwise, starmap
 from numbers import Real
 from typing import Any
 
@@ -73,7 +74,7 @@ class NearestNeighbors(RowsEstimator):
         self.eps = eps
         self.radius = radius
 
-    def fit(self, X: Any, y: Any = None) -> "NearestNeighbors":
+    def fit(self, X: Any, y: Any = None) -> NearestNeighbors:
         """Index a copy of the rows of X, dense or scipy.sparse. `y` is ignored."""
         if self.divergence is None:
             raise ValueError("NearestNeighbors needs a divergence, as in divergence='js'")
@@ -138,8 +139,7 @@ class NearestNeighbors(RowsEstimator):
         The arguments are as for `kneighbors`. Results are sorted, whatever `sort_results` says.
         """
         sizes, *flat = self._within(X, radius)
-        ends = np.cumsum(sizes).tolist()
-        parts = list(map(slice, [0, *ends[:-1]], ends))
+        parts = list(starmap(slice, pairwise([0, *np.cumsum(sizes).tolist()])))
         values, indices = (np.fromiter((a[p] for p in parts), object, len(parts)) for a in flat)
         return (values, indices) if return_distance else indices
 

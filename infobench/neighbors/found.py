@@ -25,7 +25,7 @@ class Found(NamedTuple):
     unsure: np.ndarray
 
     @classmethod
-    def empty(cls, count: int, k: int, limit: float) -> "Found":
+    def empty(cls, count: int, k: int, limit: float) -> Found:
         work, unsure = np.zeros((count, 3), np.intp), np.zeros(count, np.bool_)
         return cls(*empty_heaps(count, k, limit), work, unsure)
 

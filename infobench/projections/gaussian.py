@@ -10,7 +10,7 @@ from infobench.projections.matrices import StoredMatrix, draw_array
 
 class GaussianMatrix(StoredMatrix):
     @classmethod
-    def draw(cls, d: int, k: int, rng: np.random.Generator) -> "GaussianMatrix":
+    def draw(cls, d: int, k: int, rng: np.random.Generator) -> GaussianMatrix:
         """A matrix that keeps squared norms on average."""
         return cls(draw_array((d, k), np.float32, _draw_normals, rng), k, 1 / math.sqrt(k))
 

@@ -25,7 +25,7 @@ class HadamardMatrix:
     size: int
 
     @classmethod
-    def draw(cls, d: int, k: int, rng: np.random.Generator) -> "HadamardMatrix":
+    def draw(cls, d: int, k: int, rng: np.random.Generator) -> HadamardMatrix:
         size = 1 << (max(d, k) - 1).bit_length()
         signs = rng.integers(0, 2, d, np.int8) * 2 - 1
         return cls(signs, np.sort(rng.choice(size, k, replace=False)), size)

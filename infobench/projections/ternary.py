@@ -35,7 +35,7 @@ class TernaryMatrix(StoredMatrix):
     @classmethod
     def draw(
         cls, faces: tuple[int, ...], d: int, k: int, rng: np.random.Generator
-    ) -> "TernaryMatrix":
+    ) -> TernaryMatrix:
         """A matrix that keeps squared norms on average, with entries chosen among `faces`."""
         outcomes = (np.array(list(product(faces, repeat=4))) % 3 @ _PLACES).astype(np.uint8)
 

@@ -10,6 +10,9 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
+lazy from python_calamine import CalamineWorkbook
+lazy from scipy.io import mmread
+lazy from scipy.sparse import csr_array, load_npz
 
 from infobench.tables import grid
 from infobench.tables.layout import Record, clean, find_layout, take_head
@@ -17,8 +20,6 @@ from infobench.tables.table import Options, Table, is_numbered, quoted
 
 
 def read_workbook(file: IO[bytes], options: Options) -> Table:
-    from python_calamine import CalamineWorkbook
-
     book = _opened("a workbook", CalamineWorkbook.from_filelike, file)
     names = book.sheet_names
     if options.sheet is not None and options.sheet not in names:
@@ -79,14 +80,10 @@ def read_npy(file: IO[bytes], options: Options) -> Table:
 
 
 def read_npz(file: IO[bytes], options: Options) -> Table:
-    from scipy.sparse import load_npz
-
     return _of_matrix(_opened("a matrix from scipy.sparse.save_npz", load_npz, file))
 
 
 def read_matrix_market(file: IO[bytes], options: Options) -> Table:
-    from scipy.io import mmread
-
     return _of_matrix(_opened("Matrix Market", lambda file: mmread(file, spmatrix=False), file))
 
 
@@ -104,8 +101,6 @@ def _of_matrix(matrix: Any) -> Table:
         )
     matrix = matrix.astype(np.float32 if matrix.dtype == np.float32 else np.float64, copy=False)
     if not isinstance(matrix, np.ndarray):
-        from scipy.sparse import csr_array
-
         if hasattr(matrix, "check_format"):  # indices out of range would crash the conversion
             matrix.check_format(full_check=True)
         matrix = csr_array(matrix)

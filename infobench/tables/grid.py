@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import batched, chain
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,7 @@ def from_records(
     labels: list[str] = []
     rows = (_fitted(record, layout) for record in records if not is_remark(record))
     numeric, batches = slice(layout.numeric.start, layout.numeric.stop), []
-    while batch := list(islice(rows, _CELLS_PER_BATCH // layout.width + 1)):
+    for batch in batched(rows, _CELLS_PER_BATCH // layout.width + 1, strict=False):
         labels += [row[layout.label_column or 0] for row in batch]
         batches.append(numerals.as_cells(list(chain.from_iterable(r[numeric] for r in batch))))
     cells, width = pa.chunked_array(batches), len(layout.numeric)

@@ -38,7 +38,9 @@ def read_regular(
             raise Irregular
         return values, labels
 
-    blocks, labels = zip(*run_tasks(read, list(map(slice, cuts[:-1], cuts[1:]))), strict=True)
+    blocks, labels = zip(
+        *run_tasks(read, list(map(slice, cuts[:-1], cuts[1:], strict=True))), strict=True
+    )
     ends = np.cumsum([len(block) for block in blocks])
     values = np.empty((ends[-1], len(layout.numeric)), order="F")  # as the blocks are
     places = list(zip(np.split(values, ends[:-1]), blocks, strict=True))

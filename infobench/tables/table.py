@@ -52,10 +52,10 @@ class Table:
     was_transposed: bool = False
 
     @classmethod
-    def unlabelled(cls, values: Any) -> "Table":
+    def unlabelled(cls, values: Any) -> Table:
         return cls(values, *map(pd.RangeIndex, values.shape))
 
-    def transposed(self) -> "Table":
+    def transposed(self) -> Table:
         values = self.values.T.tocsr() if is_sparse(self.values) else self.values.T
         notes = [*self.notes, "samples in columns"]
         return Table(values, self.columns, self.rows, notes, self.is_biom, was_transposed=True)

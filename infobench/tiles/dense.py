@@ -121,7 +121,7 @@ class FactoredTiles(DenseTiles):
         self, X: np.ndarray, Y: np.ndarray, means: np.ndarray, sizes: np.ndarray
     ) -> list[Block]:
         origins = (np.repeat(means, counts, axis=0) for counts in sizes.T)
-        return list(map(self._images, (X, Y), origins))
+        return list(map(self._images, (X, Y), origins, strict=True))
 
     def _images(self, rows: np.ndarray, origin: np.ndarray) -> Block:
         images, thresholds = self._factor.images(rows, origin, self._margin)

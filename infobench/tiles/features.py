@@ -12,6 +12,7 @@ from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from infobench.divergences.inputs import Rows, is_sparse
 from infobench.divergences.record import Divergence
@@ -81,8 +82,6 @@ class Features:
         run_tasks(fill, spans(entries.size, _ENTRIES_PER_TASK))
         if not is_sparse(rows):
             return out.reshape(n, d * count)
-        from scipy.sparse import csr_array
-
         index = np.int32 if max(d * count, out.size) < 2**31 else np.int64
         columns, firsts = np.empty(out.shape, index), rows.indices.astype(index) * count
         for feature in range(count):

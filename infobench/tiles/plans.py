@@ -85,7 +85,7 @@ def rates_for(divergence: Divergence, width: int) -> Rates:
     return Rates(plan.pair_cost, min(per_pair), max(per_row))
 
 
-_planners: WeakKeyDictionary[Divergence, dict[np.dtype, "_Planner"]] = WeakKeyDictionary()
+_planners: WeakKeyDictionary[Divergence, dict[np.dtype, _Planner]] = WeakKeyDictionary()
 
 
 def plan_for(

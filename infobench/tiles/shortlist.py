@@ -84,7 +84,7 @@ class Filter:
         self.weights = balance * lifting.scale, 1 / balance
 
     @classmethod
-    def of(cls, divergence: Divergence, rows: np.ndarray, waves: int = 3) -> "Filter | None":
+    def of(cls, divergence: Divergence, rows: np.ndarray, waves: int = 3) -> Filter | None:
         """The filter that suits these dense, checked rows; None if the divergence has none."""
         lifting = lifting_for(divergence, rows, waves)
         if lifting is None or lifting.depth > _DEEPEST:

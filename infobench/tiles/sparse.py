@@ -7,6 +7,7 @@ import math
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from infobench.divergences.inputs import Rows, row_sums
 from infobench.divergences.record import Divergence
@@ -24,8 +25,6 @@ class InvertedRows:
     """The right rows by column. It can serve any number of left ones."""
 
     def __init__(self, divergence: Divergence, Y: Rows) -> None:
-        from scipy.sparse import csr_array
-
         assert divergence.sparse_sum is not None
         alone, self.terms, self.poles = _alone(
             Y, divergence.sparse_sum.reversed, 0 in divergence.poles[0]

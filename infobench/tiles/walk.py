@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from typing import TypeVar
 
 import numpy as np
 
@@ -12,8 +11,6 @@ from infobench.kernels.threads import run_tasks, spans
 from infobench.tiles.dense import DenseTiles, FactoredTiles
 from infobench.tiles.sparse import SparseTiles
 from infobench.tiles.tile import Source, Tile
-
-Result = TypeVar("Result")
 
 # What tiles share is kept for one band of rows on each side: at most this size, and so many tiles.
 _BAND_BYTES, _BAND_TILES = 1 << 28, 32
@@ -46,7 +43,7 @@ def _mostly_zero(divergence: Divergence, X: np.ndarray, Y: np.ndarray) -> bool:
     return (6 + divergence.term_cost) * np.mean(left * right) < spare
 
 
-def walk(
+def walk[Result](
     sources: Sequence[Source],
     shape: tuple[int, int],
     visit: Callable[..., Result],
@@ -64,7 +61,7 @@ def walk(
     return over_tiles(sources, shape, work, lowest)
 
 
-def over_tiles(
+def over_tiles[Result](
     sources: Sequence[Source],
     shape: tuple[int, int],
     work: Callable[[Tile], Result],

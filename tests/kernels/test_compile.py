@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -76,3 +77,12 @@ def test_importing_loads_no_heavy_library():
     code = "import sys, infobench; print(*sys.modules)"
     loaded = run(code, Path(infobench.__file__).parents[1])
     assert not {"sklearn", "pandas", "matplotlib", "scipy.sparse"} & set(loaded)
+
+
+def test_every_public_name_is_declared_for_type_checkers():
+    public = {
+        name
+        for name in dir(infobench)
+        if not name.startswith("_") and not isinstance(getattr(infobench, name), ModuleType)
+    }
+    assert public | {"datasets", "geometry"} == set(infobench.__all__)
