@@ -10,20 +10,16 @@ from typing import IO, Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 lazy from xlsxwriter import Workbook
 
 from infobench.analyses import Progress
-from infobench.harness.table import as_text, replacing
-from infobench.kernels.threads import run_tasks, spans
-from infobench.tables.numerals import is_number
+from infobench.tables.drafts import replacing
 from infobench.tables.table import is_numbered, quoted
+from infobench.tables.writing import write_rows
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 TABLE_SUFFIXES = (*_SEPARATORS, ".xlsx")
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
-_CELLS_PER_TASK, _TASKS_PER_STEP = 1 << 16, 16
 
 
 @dataclass(frozen=True)
@@ -78,38 +74,8 @@ def write_sheet(sheet: Sheet, path: Path | None, progress: Progress) -> None:
 
 
 def _write_text(sheet: Sheet, file: IO[bytes], separator: str, progress: Progress) -> None:
-    file.write(f"{separator.join(_field(str(name)) for name in sheet.header)}\n".encode())
-    leading = [_fields(column) for column in sheet.leading]
-    n, width = sheet.numbers.shape
-
-    def lines(span: slice) -> bytes:
-        # Arrow prints the shortest digits that read back exactly, and frees the interpreter.
-        cells = pc.cast(pa.array(sheet.numbers[span].ravel()), pa.string())
-        rows = pa.ListArray.from_arrays(np.arange(0, len(cells) + 1, width, dtype=np.int32), cells)
-        parts = [*(column[span] for column in leading), pc.binary_join(rows, separator)]
-        joined = pc.binary_join_element_wise(*parts, separator).cast(pa.binary())
-        return b"\n".join([*joined.to_pylist(), b""])
-
-    tasks = spans(n, _CELLS_PER_TASK // width + 1)
-    for step in spans(len(tasks), _TASKS_PER_STEP):
-        progress("Writing", tasks[step][0].start, n)
-        file.writelines(run_tasks(lines, tasks[step]))
-
-
-def _fields(column: pd.Index) -> pa.Array:
-    if column.dtype.kind == "i":
-        return pa.array(column.to_numpy()).cast(pa.string())
-    codes, labels = pd.factorize(column)
-    return pa.array([_field(label) for label in labels], pa.string()).take(codes)
-
-
-def _field(label: str) -> str:
-    """A signed number starts no formula, and is left as it is."""
-    text = label if is_number(label) else as_text(label)
-    # Spreadsheets also split at semicolons and tabs, after which a formula could start.
-    if any(special in text for special in '",;\t\n\r'):
-        return '"' + text.replace('"', '""') + '"'
-    return text
+    parts, total = [*sheet.leading, sheet.numbers], len(sheet.numbers)
+    write_rows(file, sheet.header, parts, separator, lambda done: progress("Writing", done, total))
 
 
 def _workbook(sheet: Sheet, progress: Progress) -> memoryview:

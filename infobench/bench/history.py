@@ -18,8 +18,8 @@ from llvmlite.binding import get_host_cpu_name
 
 from infobench.bench.statistics import steps
 from infobench.bench.suite import BenchError, git
-from infobench.harness.table import replacing
 from infobench.kernels.threads import thread_count
+from infobench.tables.drafts import replacing
 
 FORMAT = 1
 _WIDTH, _HEIGHT = 300, 90  # of a plot, without its labels

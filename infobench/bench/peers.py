@@ -10,7 +10,7 @@ from matplotlib.ticker import NullFormatter, ScalarFormatter
 
 from infobench.bench.history import machine, quantity, software
 from infobench.harness.plots import COLOURS
-from infobench.harness.table import replacing
+from infobench.tables.drafts import replacing
 
 Results = dict[str, dict[str, Any]]
 

@@ -35,15 +35,18 @@ class Selection:
 
 
 def find_checkout() -> Path:
-    """The checkout that holds the current folder, or else the one this package runs from."""
+    """infobench's checkout, if the current folder is in it and in no other repository."""
     here = Path.cwd()
-    for folder in (here, *here.parents, Path(__file__).parents[2]):
+    for folder in (here, *here.parents):
         if (folder / BENCHMARKS).is_dir() and (folder / "infobench").is_dir():
             if find_spec("pytest_benchmark") is None:
                 raise BenchError('the benchmarks need the dev extra: pip install -e ".[dev]"')
             return folder
+        if (folder / ".git").exists():
+            break
     raise BenchError(
-        f"the benchmarks are in {BENCHMARKS} of infobench's repository; run this there"
+        f"{here} is not in a clone of infobench, and bench measures only infobench's own "
+        f"{BENCHMARKS}; run it there"
     )
 
 

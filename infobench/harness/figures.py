@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from infobench.harness.plots import COLOURS
-from infobench.harness.table import replacing
+from infobench.tables.drafts import replacing
 lazy from infobench.harness.plots import Panel
 
 FORMATS = ("png", "svg", "pdf")

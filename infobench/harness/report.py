@@ -10,7 +10,8 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from infobench.harness.exports import DIGITS, Summary
 from infobench.harness.figures import DOTS_PER_INCH
-from infobench.harness.table import replacing, write_csv
+from infobench.harness.table import write_csv
+from infobench.tables.drafts import replacing
 
 
 def write_claims_csv(summaries: Sequence[Summary], path: Path) -> None:

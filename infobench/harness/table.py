@@ -1,7 +1,6 @@
 """A sweep's trials as a table, and tables as CSV files."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import batched
@@ -13,6 +12,8 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from infobench.harness.trial import FAILED, OK
+from infobench.tables.drafts import replacing
+from infobench.tables.writing import write_rows
 
 # A cell's position, the trial's number, its status, its message and its values.
 Row = tuple[int, int, str, str, dict[str, Any]]
@@ -83,38 +84,15 @@ def _stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A draft that becomes `path` once it is whole, so that no reader meets half a file."""
-    draft = path.with_name(f".{path.name}.draft")
-    try:
-        yield draft
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def write_csv(frame: pd.DataFrame, path: Path, digits: int | None = None) -> None:
-    """Write a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    frame = frame.copy(deep=False)
-    for name in frame:
-        if not is_numeric_dtype(frame[name]):
-            risky = {text: as_text(text) for text in frame[name].unique() if _is_formula(text)}
-            if risky:
-                frame[name] = frame[name].map(lambda text, risky=risky: risky.get(text, text))
-    with replacing(path) as draft:
-        frame.to_csv(
-            draft,
-            index=False,
-            header=[as_text(name) for name in frame],
-            float_format=f"%.{digits}g" if digits else None,
-            lineterminator="\n",
-        )
-
-
-def _is_formula(value: Any) -> bool:
-    return isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-
-
-def as_text(text: str) -> str:
-    return f"'{text}" if _is_formula(text) else text
+def write_csv(
+    frame: pd.DataFrame, path: Path, digits: int | None = None, exact: Collection[str] = ()
+) -> None:
+    """Write a table. Floats are cut to `digits`, except in the `exact` columns."""
+    columns = [
+        column.map(f"{{:.{digits}g}}".format, na_action="ignore")
+        if digits and column.dtype.kind == "f" and name not in exact
+        else column
+        for name, column in frame.items()
+    ]
+    with replacing(path) as draft, draft.open("wb") as file:
+        write_rows(file, list(frame), [column.array for column in columns])

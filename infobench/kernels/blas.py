@@ -1,9 +1,10 @@
 """BLAS products that obey the thread limit and give the same bits for any thread count."""
 
+import ctypes
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -15,6 +16,7 @@ from infobench.kernels.threads import run_tasks, spans, task_setting
 _TILE_ROWS = 512
 _TILE_COLUMNS = 512
 _TILE_WORK = 1 << 32  # multiply-adds; a fraction of a second
+_ACCELERATE_SINGLE_THREADED = 1
 
 _lock = threading.Lock()
 
@@ -33,8 +35,23 @@ def _controller() -> Any:
     return ThreadpoolController()
 
 
-def _one_thread() -> Any:
-    return _controller().limit(limits=1, user_api="blas")
+@cache
+def _accelerate() -> Any:
+    """Apple's BLAS, which threadpoolctl cannot limit. It has a switch since macOS 15."""
+    with suppress(OSError):
+        library = ctypes.CDLL("/System/Library/Frameworks/Accelerate.framework/Accelerate")
+        if hasattr(library, "BLASSetThreading"):
+            return library
+    return None
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    with _controller().limit(limits=1, user_api="blas"), ExitStack() as restore:
+        if library := _accelerate():
+            restore.callback(library.BLASSetThreading, library.BLASGetThreading())
+            library.BLASSetThreading(_ACCELERATE_SINGLE_THREADED)
+        yield
 
 
 @contextmanager

@@ -3,7 +3,8 @@
 A formula is an ordinary function of `Lanes`. It runs once, at compile time, inside a Numba
 intrinsic, and each operation emits one LLVM vector instruction. So Python loops and `if`s on
 constants unroll, and choices that depend on the data use `where`. Nothing is reordered or fused
-unless the formula says so, which keeps its rounding the same on every processor.
+unless the formula says so. `fma` rounds twice on a processor without that instruction, so last
+bits may differ there, and no formula relies on either rounding.
 """
 
 from collections.abc import Callable

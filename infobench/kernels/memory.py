@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 lazy import psutil
 
+from infobench.kernels.cgroups import spare_bytes
+
 _ALWAYS_FITS = 1 << 26  # bytes; asking the system takes longer than small jobs do
 
 
@@ -23,7 +25,7 @@ def require_room(shape: tuple[int, ...], dtype: Any, advice: str) -> None:
     """Raise a `TooLargeError` unless such an array would fit in the memory that is free."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size > _ALWAYS_FITS:
-        available = psutil.virtual_memory().available
+        available = min(psutil.virtual_memory().available, spare_bytes())
         if size > available:
             raise TooLargeError(
                 f"the result, {' × '.join(f'{side:,}' for side in shape)} {np.dtype(dtype)} "

@@ -17,6 +17,8 @@ from typing import Any
 
 import numba
 
+from infobench.kernels.cgroups import allowed_cores
+
 _limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 # Set inside a parallel task. It gets an entry when the call that it belongs to is interrupted.
 _abandoned: ContextVar[list[bool] | None] = ContextVar("abandoned", default=None)
@@ -47,7 +49,7 @@ def thread_count() -> int:
     """How many threads a call made from here may use."""
     if _abandoned.get() is not None:
         return 1
-    most = numba.config.NUMBA_NUM_THREADS
+    most = min(numba.config.NUMBA_NUM_THREADS, allowed_cores())
     return min(_limit.get() or most, most)
 
 

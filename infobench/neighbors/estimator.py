@@ -7,7 +7,8 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_matrix
+from scipy.sparse import csr_array, csr_matrix
+from sklearn import get_config
 from sklearn.utils.validation import check_is_fitted
 
 from infobench.divergences import catalogue
@@ -116,7 +117,7 @@ class NearestNeighbors(RowsEstimator):
 
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
-    ) -> csr_matrix:
+    ) -> csr_matrix | csr_array:
         """`kneighbors` as a sparse matrix of queries × rows, holding ones or divergences.
 
         With mode="distance" it suits scikit-learn's `metric="precomputed"`: each row is sorted
@@ -149,7 +150,7 @@ class NearestNeighbors(RowsEstimator):
         radius: float | None = None,
         mode: str = "connectivity",
         sort_results: bool = True,
-    ) -> csr_matrix:
+    ) -> csr_matrix | csr_array:
         """`radius_neighbors` as a sparse matrix, like `kneighbors_graph`."""
         one_of(mode, "mode", _MODES)
         return self._graph(*self._within(X, radius), mode)
@@ -214,10 +215,11 @@ class NearestNeighbors(RowsEstimator):
 
     def _graph(
         self, sizes: np.ndarray, values: np.ndarray, indices: np.ndarray, mode: str
-    ) -> csr_matrix:
+    ) -> csr_matrix | csr_array:
         data = values if mode == "distance" else np.ones_like(values)
         bounds = np.concatenate([[0], np.cumsum(sizes)])
-        return csr_matrix((data, indices, bounds), shape=(len(sizes), self.n_samples_fit_))
+        kind = csr_array if get_config()["sparse_interface"] == "sparray" else csr_matrix
+        return kind((data, indices, bounds), shape=(len(sizes), self.n_samples_fit_))
 
 
 def _at_least_0(value: Any, name: str, finite: bool = True) -> float:

@@ -19,6 +19,8 @@ from infobench.tiles.heaps import NOBODY
 
 _FORMAT = 1
 _ENTRIES_PER_BLOCK = 1 << 22
+_ALWAYS_FEW_PAIRS = 1 << 24
+_TOO_WIDE = "use a smaller radius, or fewer queries"
 _ADVICE = "ask for fewer neighbours, or pass fewer queries at a time"
 
 
@@ -69,16 +71,18 @@ class Index:
         """How many rows each query has within the radius; all their values; all their numbers."""
         count = queries.shape[0]
         sizes, pieces = np.zeros(count, np.intp), []
-        k, total = 64, 0
-        # A few queries go first, to show how large an answer to expect.
-        for block in (np.arange(min(count, 16)), np.arange(16, count)):
+        k, total, seen = 64, 0, np.empty(0, np.intp)
+        for block in self._stages(count):
+            if len(seen):
+                require_room((3, _surely_as_many(sizes[seen], count)), float, _TOO_WIDE)
+                k = int(1.5 * np.sort(sizes[seen])[-len(seen) // 8]) + 16
             for which, values, ids in self._growing(queries, block, k, radius):
                 present = ids != NOBODY
                 sizes[which] = present.sum(axis=1)
                 pieces.append((which, values[present], ids[present]))
                 total += len(pieces[-1][1])
-                require_room((3, total), np.float64, "use a smaller radius, or fewer queries")
-            k = int(1.5 * np.sort(sizes[:16])[-2:][0]) + 16
+                require_room((3, total), float, _TOO_WIDE)
+            seen = np.concatenate([seen, block])
         starts = np.cumsum(sizes) - sizes
         all_values, all_ids = np.empty(total), np.empty(total, np.intp)
         while pieces:
@@ -87,6 +91,14 @@ class Index:
             places = np.repeat(shifts, sizes[which]) + np.arange(len(ids))
             all_values[places], all_ids[places] = values, ids
         return sizes, all_values, all_ids
+
+    def _stages(self, count: int) -> list[np.ndarray]:
+        """The queries in groups. The first few show how large an answer to expect."""
+        if count * self.count < _ALWAYS_FEW_PAIRS:
+            order, cuts = np.arange(count), [16]
+        else:
+            order, cuts = np.random.default_rng(0).permutation(count), [16, 64, 512]
+        return [np.sort(part) for part in np.split(order, cuts) if len(part)]
 
     def _growing(
         self, queries: Rows, pending: np.ndarray, k: int, radius: float
@@ -104,6 +116,13 @@ class Index:
 
     def _block_size(self, k: int) -> int:
         return _ENTRIES_PER_BLOCK // (k + self._dense_width)
+
+
+def _surely_as_many(sample: np.ndarray, count: int) -> int:
+    """A total that `count` such sizes fall short of once in a million times (Chernoff)."""
+    total = float(sample.sum())
+    margin = math.sqrt(2 * math.log(1e6) * total * sample.max())
+    return int(max(total - margin, 0) * count / len(sample))
 
 
 def _restored(version: int, divergence: Divergence, rows: Rows, *settings: Any) -> Index:
