@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from infobench.divergences.containers import aligned
 from infobench.divergences.domain import NON_NEGATIVE, Domain
-from infobench.divergences.inputs import aligned, as_rows, is_sparse
+from infobench.divergences.inputs import as_rows, is_sparse
 from infobench.divergences.normalization import normalize
 from infobench.divergences.record import Divergence
 from infobench.kernels.memory import allocate

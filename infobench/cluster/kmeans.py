@@ -16,8 +16,14 @@ from infobench.cluster.search import Search
 from infobench.cluster.starts import STARTS
 from infobench.divergences import catalogue
 from infobench.divergences.bregman import sqeuclidean
+from infobench.divergences.containers import (
+    aligned,
+    in_order,
+    labels_along,
+    unwrapped,
+)
 from infobench.divergences.estimators import RowsEstimator
-from infobench.divergences.inputs import Rows, aligned, alike, as_dense, as_rows, is_labelled
+from infobench.divergences.inputs import Rows, alike, as_dense, as_rows
 from infobench.divergences.record import Divergence
 from infobench.kernels.arguments import number_between, one_of, whole_number
 from infobench.kernels.memory import allocate
@@ -171,7 +177,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ro
 
     def _given_centres(self, X: Any, rows: Rows, divergence: Divergence, count: int) -> np.ndarray:
         shape = count, rows.shape[1]
-        centres = as_rows(aligned(X, self.init, ("X", "init"), axes=(-1,)), "init")
+        init = aligned(X, self.init, ("X", "init"), axes=(-1,))
+        divergence.domain.check_labels(init, "init")
+        centres = as_rows(init, "init")
         if centres.shape != shape:
             raise ValueError(
                 f"init must have the shape (n_clusters, columns) = {shape}; got {centres.shape}"
@@ -213,9 +221,9 @@ def _subset(rows: Rows, chosen: np.ndarray) -> Rows:
 def _checked_weights(X: Any, sample_weight: Any, count: int) -> np.ndarray:
     if sample_weight is None:
         return np.ones(count)
-    if is_labelled(X):
-        sample_weight = aligned(X.iloc[:, 0], sample_weight, ("X's rows", "sample_weight"), (-1,))
-    weights = np.asarray(sample_weight, np.float64)
+    rows, given = labels_along(unwrapped(X, "X"), -2), unwrapped(sample_weight, "sample_weight")
+    what, names = "the labels of X's rows and sample_weight", ("X", "sample_weight")
+    weights = np.asarray(in_order(rows, given, -1, what, names), np.float64)
     if weights.shape not in ((), (count,)):
         raise ValueError(
             f"sample_weight must hold a number for each of the {count} rows, "

@@ -13,6 +13,14 @@ from infobench.divergences.bregman import separable_bregman
 from infobench.divergences.domain import REALS, SIMPLEX, Domain
 from infobench.divergences.forms import ENTRY, FORMULA_ERROR, Side, expanded
 from infobench.divergences.generators import Elementwise, SeparableGenerator
+from infobench.divergences.probing import (
+    EPSILON,
+    OnLanes,
+    Scalar,
+    derivative,
+    expansion_at_one,
+    hidden_size,
+)
 from infobench.divergences.record import Divergence
 from infobench.divergences.sums import TermSum
 from infobench.kernels.bisection import bisect
@@ -21,10 +29,6 @@ from infobench.kernels.lanes import Lanes, fma, maximum, minimum, rarely, where
 from infobench.kernels.pointwise import Pointwise
 from infobench.kernels.user_functions import UserFunction
 
-Scalar = Callable[[float], float]
-OnLanes = Callable[[Lanes], Lanes]
-
-_EPSILON = 2.0**-52
 # Users' formulas are rougher than ours, so a form may cancel less of them.
 _TERM_ERROR = 1e-12
 # Gauss's rule on [0, 1].
@@ -51,7 +55,7 @@ def bregman(
         A convex function and its derivative, which Numba can compile.
     hess, grad_inverse : functions of one float, optional
         The second derivative and the inverse of `grad`; found numerically if not given. `hess`
-        makes values for nearly equal rows accurate.
+        makes nearly equal rows faster.
     domain : (low, high), optional
         The interval on which phi is convex. By default, wherever phi is finite. Where it gives
         NaN at 0 or 1, as x·ln x does, its limit is used.
@@ -69,23 +73,27 @@ def bregman(
     if not {"phi", "grad"} <= compiled.keys():
         raise ValueError("bregman needs both phi and grad")
     value, slope = _with_limits(compiled["phi"]), _with_limits(compiled["grad"])
-    curvature = compiled.get("hess")
+    on_arrays, grad_on_arrays = _on_arrays(value), _on_arrays(slope)
+    interval = _interval(domain, on_arrays)
+    _check_derivatives(compiled, _PROBES[interval.contains(_PROBES)])
+    hidden_in_phi, hidden_in_grad = _hidden_sizes(compiled["phi"].at, compiled["grad"].at, interval)
+    curvature = compiled.get("hess") or derivative(slope, interval, hidden_in_grad)
 
     def term(p: Lanes, q: Lanes) -> Lanes:
         gap, at_p, at_q, tangent = p - q, value(p), value(q), slope(q)
         direct = at_p - at_q - tangent * gap
-        if curvature is None:
-            at_middle = slope(fma(gap, 0.5, q))
-            samples = [at_middle - tangent, slope(p) - at_middle]
-            integral = gap * (5.0 * samples[0] + samples[1]) / 6.0
+
+        def by_curvature() -> Lanes:
+            return gap * (gap * _quadrature(curvature, q, gap, _WEIGHTS * (1 - _NODES)))
+
+        if hess is None:  # integrating grad is cheaper, until its differences cancel too
+            rise = _quadrature(lambda x: slope(x) - tangent, q, gap, _WEIGHTS)
+            size = abs(gap) * (abs(tangent) + hidden_in_grad) + abs(rise * q)
+            integral = _refined(gap * rise, size, by_curvature, 2e-5)
         else:
-            samples = _at_nodes(curvature, q, gap)
-            integral = gap * gap * _weighted(samples, _WEIGHTS * (1 - _NODES))
-        # A quadrature does not cancel for close entries. It is used where it agrees with the
-        # definition to within the definition's rounding.
-        size = abs(at_p) + abs(at_q) + abs(tangent) * (abs(p) + abs(q)) + _hidden_size(samples)
-        agrees = (abs(integral - direct) <= 8 * _EPSILON * size) & (size < math.inf)
-        result = where(agrees, integral, direct)
+            integral = by_curvature()
+        size = abs(at_p) + abs(at_q) + abs(tangent) * (abs(p) + abs(q)) + hidden_in_phi
+        result = _if_agreed(integral, direct, size)
         result = where(result < 0.0, 0.0, result)
         result = rarely(abs(tangent) == math.inf, lambda: at_steep(q, direct), result)
         undefined = (at_p - at_p) + (at_q - at_q)  # NaN outside the domain, else 0
@@ -93,66 +101,73 @@ def bregman(
 
     def at_steep(q: Lanes, direct: Lanes) -> Lanes:
         """An infinite gradient is right at an edge of the domain, and an overflow inside it."""
-        step = fma(abs(q), _EPSILON, math.ulp(0.0))
+        step = fma(abs(q), EPSILON, math.ulp(0.0))
         inside = (q > interval.low) & (q < interval.high)
         for neighbour in (q - step, q + step):
             inside = inside & (abs(value(neighbour)) < math.inf)
         return where(inside | (direct < 0.0), math.nan, direct)
 
     def gradient_gap(q: Lanes, c: Lanes) -> Lanes:
-        """As in the term, a quadrature stands in for a difference that has cancelled."""
         at_q, at_c = slope(q), slope(c)
-        direct, size = at_q - at_c, abs(at_q) + abs(at_c)
-        if curvature is None:
-            return direct
-
-        def refined() -> Lanes:
-            samples = _at_nodes(curvature, c, q - c)
-            integral = (q - c) * _weighted(samples, _WEIGHTS)
-            allowed = 4 * _EPSILON * (size + _hidden_size(samples))
-            return where(abs(integral - direct) <= allowed, integral, direct)
-
-        return rarely(abs(direct) < 0.01 * (size + 1.0), refined, direct)
+        return _refined(
+            at_q - at_c,
+            abs(at_q) + abs(at_c) + hidden_in_grad,
+            lambda: (q - c) * _quadrature(curvature, c, q - c, _WEIGHTS),
+            1e-5 if hess is None else 0.01,
+        )
 
     def conjugate(q: Lanes) -> Lanes:
         return q * slope(q) - value(q)
 
-    on_arrays, grad_on_arrays = _on_arrays(value), _on_arrays(slope)
-    interval = _interval(domain, on_arrays)
-    _check_derivatives(compiled, _PROBES[interval.contains(_PROBES)])
+    def derived_hess(x: Lanes) -> Lanes:
+        return where(abs(slope(x)) == math.inf, math.inf, curvature(x))
+
+    def hidden_error(dtype: np.dtype, depth: int, rounding: float) -> float:
+        return 8 * EPSILON * depth * max(hidden_in_phi, 1.0)
+
     generator = SeparableGenerator.quiet(
         on_arrays,
         grad_on_arrays,
-        _on_arrays(curvature) if curvature else partial(_derivative, grad_on_arrays, interval),
+        _on_arrays(derived_hess if hess is None else curvature),
         _on_arrays(compiled["grad_inverse"])
         if grad_inverse is not None
         else partial(invert_increasing, grad_on_arrays, interval),
     )
     sides = Side((ENTRY,), on_arrays), Side((grad_on_arrays,), _on_arrays(conjugate))
-    plain = replace(expanded(*sides, 3.0, error=FORMULA_ERROR), absolute_error=_hidden_cancellation)
+    plain = replace(expanded(*sides, 3.0, error=FORMULA_ERROR), absolute_error=hidden_error)
     formulas = Pointwise(term), Pointwise(gradient_gap)
     record = separable_bregman(name, interval, *formulas, generator, 10.0, plain, _TERM_ERROR)
     portable = {role: function.portable for role, function in compiled.items()}
     return replace(record, recipe=(partial(bregman, **portable, domain=domain, name=name), ()))
 
 
-def _at_nodes(function: OnLanes, start: Lanes, length: Lanes) -> list[Lanes]:
-    return [function(fma(length, node, start)) for node in _NODES]
-
-
-def _weighted(samples: list[Lanes], weights: np.ndarray) -> Lanes:
+def _quadrature(function: OnLanes, start: Lanes, length: Lanes, weights: np.ndarray) -> Lanes:
+    samples = (function(fma(length, node, start)) for node in _NODES)
     return reduce(operator.add, map(operator.mul, samples, weights, strict=True))
 
 
-def _hidden_size(curvatures: list[Lanes]) -> Lanes:
-    """Where they are nearly constant, terms of size 1 may have cancelled inside phi."""
-    first, last = curvatures[0], curvatures[-1]
-    return where(abs(first - last) <= 1e-3 * abs(first), 1.0, 0.0)
+def _if_agreed(smooth: Lanes, direct: Lanes, size: Lanes) -> Lanes:
+    """A quadrature or a series does not cancel for close entries, but is blind to a kink.
+
+    So it is used where it agrees with the definition, to the rounding of terms of this size.
+    """
+    return where((abs(smooth - direct) <= 8 * EPSILON * size) & (size < math.inf), smooth, direct)
 
 
-def _hidden_cancellation(dtype: np.dtype, depth: int, rounding: float) -> float:
-    """Allows for terms of size 1 that cancel inside phi."""
-    return 8 * _EPSILON * depth
+def _refined(direct: Lanes, size: Lanes, smooth: Callable[[], Lanes], share: float) -> Lanes:
+    """`_if_agreed`, only where `direct` has cancelled to less than this share of its terms."""
+    return rarely(abs(direct) < share * size, lambda: _if_agreed(smooth(), direct, size), direct)
+
+
+def _hidden_sizes(phi: Scalar, grad: Scalar, domain: Domain) -> tuple[float, float]:
+    """Of phi and of grad. They can matter only where phi is flat, and at 0."""
+    with np.errstate(all="ignore"):
+        flat = invert_increasing(np.vectorize(grad), domain, np.zeros(1)).item()
+    places = [0.0, flat] if abs(flat) < 1e100 else [0.0]
+    return (
+        max(hidden_size(phi, x, grad) for x in places),
+        max(hidden_size(grad, x) for x in places),
+    )
 
 
 def f_divergence(
@@ -188,7 +203,8 @@ def f_divergence(
         raise ValueError(f"f(1) must be 0, but it is {function.at(1.0):.6g}")
     at_one = function.at(1.0)
     _check_convex(function)
-    tangent = _slope_at_one(function)
+    near_one = expansion_at_one(function.at)
+    tangent = near_one.tangent
     if at_zero is None:
         at_zero = _limit(function.at, -1, "f(t) at 0", "at_zero")
     if slope_at_infinity is None:
@@ -205,15 +221,26 @@ def f_divergence(
 
     def term(p: Lanes, q: Lanes) -> Lanes:
         ratio = p / q
-        result = q * (function(ratio) - at_one - tangent * (ratio - 1.0))
+        excess = function(ratio) - at_one - tangent * (ratio - 1.0)
+
+        def by_expansion() -> Lanes:
+            u = (p - q) / q
+            expanded = near_one.beyond_tangent(u)
+            # The ratio's rounding is much of so small a u, so it is taken back.
+            direct = times_exp(excess, near_one.power * log_ratio(abs(u), abs(ratio - 1.0)))
+            size = 1e4 * abs(expanded) + abs(tangent * u) + near_one.noise / EPSILON
+            return _if_agreed(expanded, direct, size)
+
+        result = q * rarely(abs(ratio - 1.0) < near_one.reach, by_expansion, excess)
         overflowed = ~(abs(result) < math.inf) & (minimum(p, q) > 0.0)
         result = rarely(overflowed, lambda: beyond_range(p, q), result)
         result = where(p == 0.0, q * price_of_q, where(q == 0.0, p * price_of_p, result))
         return where((p == q) | (result < 0.0), 0.0, result)
 
+    largest = float(at_zero - at_one + slope_at_infinity)
     build = partial(f_divergence, at_zero=at_zero, slope_at_infinity=slope_at_infinity, name=name)
     recipe = (build, (function.portable,))
-    return Divergence(name, SIMPLEX, (TermSum(Pointwise(term)),), recipe=recipe)
+    return Divergence(name, SIMPLEX, (TermSum(Pointwise(term)),), maximum=largest, recipe=recipe)
 
 
 def _tail(function: Scalar) -> Callable[[Lanes, Lanes], Lanes]:
@@ -294,9 +321,8 @@ def _check_derivatives(functions: dict[str, UserFunction], probes: np.ndarray) -
         for role, function in (("grad", phi), ("hess", grad)):
             if role not in functions:
                 continue
-            derivative = functions[role].at
             chord = (function(right) - function(left)) / (right - left)
-            slopes = [derivative(point) for point in (left, x, right)]
+            slopes = [functions[role].at(point) for point in (left, x, right)]
             noise = 1e-5 * abs(chord) + 1e-13 * (1 + abs(function(x))) / (right - left)
             if chord < min(slopes) - noise or chord > max(slopes) + noise:
                 raise ValueError(
@@ -316,12 +342,6 @@ def _check_convex(function: UserFunction) -> None:
         raise ValueError(f"f must be convex, but its slope falls at t = {t:.3g}")
 
 
-def _slope_at_one(function: UserFunction) -> float:
-    """By central differences, extrapolated. At a kink this is a slope that fits under f."""
-    wide, narrow = ((function.at(1 + h) - function.at(1 - h)) / (2 * h) for h in (2**-11, 2**-12))
-    return (4 * narrow - wide) / 3
-
-
 def _limit(function: Scalar, direction: int, what: str, option: str) -> float:
     """The limit along t = 10^(direction·k), from the furthest values that are finite."""
     if direction < 0 and not math.isnan(function(0.0)):
@@ -336,25 +356,6 @@ def _limit(function: Scalar, direction: int, what: str, option: str) -> float:
     if last >= 0.99 * earlier > 0:
         return math.inf
     raise ValueError(f"the limit of {what} cannot be found numerically; give {option}=")
-
-
-def _derivative(grad: Elementwise, domain: Domain, x: np.ndarray) -> np.ndarray:
-    """Central differences, with the step at which two successive estimates agree best."""
-    best, best_change = np.full(x.shape, np.nan), np.full(x.shape, np.inf)
-    for scale in (np.abs(x), np.maximum(np.abs(x), 1.0)):
-        previous = np.full(x.shape, np.nan)
-        for shrink in 8.0 ** -np.arange(3, 13):
-            left, right = ((x + s * shrink * scale).clip(domain.low, domain.high) for s in (-1, 1))
-            rise = grad(right) - grad(left)
-            estimate = rise / (right - left)
-            change = np.abs(estimate / previous - 1) + 4 * _EPSILON * np.abs(grad(right) / rise)
-            better = change < best_change
-            best, best_change = np.where(better, estimate, best), np.fmin(change, best_change)
-            previous = estimate
-    slope = grad(x)
-    # No estimate settles at a flat point, as x⁴ has at 0, or at an edge of the domain.
-    flat = np.where(np.isfinite(previous), 0.0, np.inf)
-    return np.where(np.isinf(slope), np.inf, np.where(best_change < 1e-3, best, flat))
 
 
 def invert_increasing(grad: Elementwise, domain: Domain, y: np.ndarray) -> np.ndarray:

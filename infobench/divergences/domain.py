@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from infobench.divergences.inputs import Rows, is_labelled, is_sparse, row_sums
+from infobench.divergences.containers import labels_along, unwrapped
+from infobench.divergences.inputs import Rows, is_sparse, row_sums
 from infobench.kernels.compile import kernel
 from infobench.kernels.threads import run_tasks, spans
 
@@ -56,11 +57,12 @@ class Domain:
         return bool(inside[0] and not inside.all())
 
     def check_labels(self, data: Any, name: str) -> None:
-        """Refuse pandas data whose coordinates are not the divergence's own, in its order."""
-        if self.labels is not None and is_labelled(data) and tuple(data.axes[-1]) != self.labels:
+        """Refuse labelled data whose coordinates are not the divergence's own, in its order."""
+        given = None if self.labels is None else labels_along(unwrapped(data, name), -1)
+        if self.labels is not None and given is not None and tuple(given) != self.labels:
             raise ValueError(
                 f"the divergence was built for the coordinates {list(self.labels[:5])}, but "
-                f"{name} has {data.axes[-1][:5].tolist()} (the first 5 at most); select the same "
+                f"{name} has {given[:5].tolist()} (the first 5 at most); select the same "
                 "labels in the same order, or pass .to_numpy() to pair them by position"
             )
 

@@ -6,8 +6,14 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from infobench.divergences.containers import (
+    aligned,
+    is_labelled,
+    labels_along,
+    unwrapped,
+)
 from infobench.divergences.domain import Domain
-from infobench.divergences.inputs import Rows, aligned, as_rows, is_labelled
+from infobench.divergences.inputs import Rows, as_rows
 
 
 class RowsEstimator(BaseEstimator):
@@ -17,10 +23,11 @@ class RowsEstimator(BaseEstimator):
         """`X` as `Rows`. Fitting records its width and labels, which later input must match."""
         if not fitting:
             check_is_fitted(self)
-        # scikit-learn would drop a mask, and it compares column labels only if they are strings.
-        if np.ma.isMaskedArray(X):
-            X = as_rows(X, name)
-        if not fitting and not hasattr(self, "feature_names_in_"):
+        X = unwrapped(X, name)
+        # scikit-learn compares column labels only if both sides' are strings.
+        columns = labels_along(X, -1)
+        has_names = columns is not None and all(isinstance(label, str) for label in columns)
+        if not fitting and not (has_names and hasattr(self, "feature_names_in_")):
             X = aligned(self._labelled_columns, X, ("the fitted rows", name), axes=(-1,))
         domain.check_labels(X, name)
         matrix = validate_data(

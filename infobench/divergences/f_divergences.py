@@ -1,6 +1,7 @@
 """f-divergences between distributions: D(p, q) = Σ q f(p/q)."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -125,6 +126,7 @@ js = Divergence(
     ),
     term_cost=5.0,
     symmetric=True,
+    maximum=LN2,
     spectrum=lambda omega: _sech(np.pi * omega) / (2 * (1 + 4 * omega**2)),
     is_jensen_shannon=True,
 )
@@ -159,6 +161,7 @@ triangular = Divergence(
     ),
     term_cost=1.0,
     symmetric=True,
+    maximum=2.0,
     spectrum=lambda omega: _sech(np.pi * omega),
 )
 
@@ -178,6 +181,7 @@ total_variation = Divergence(
     (Form(Product(_absolute_step, rows=4), plain_sides(ENTRY), cost=0.09, scale=0.5),),
     term_cost=0.7,
     symmetric=True,
+    maximum=1.0,
 )
 
 
@@ -205,6 +209,7 @@ sqhellinger = Divergence(
     ),
     term_cost=2.0,
     symmetric=True,
+    maximum=2.0,
     is_hellinger=True,
 )
 hellinger = root_of(sqhellinger, "hellinger", degree=1)
@@ -218,7 +223,9 @@ def _arc(total: Lanes, mass: Lanes, factor: Lanes) -> Lanes:
     return if_in_range(total, 8.0 * sqrt(half) * ratio * factor)
 
 
-fisher_rao = root_of(sqhellinger, "fisher_rao", degree=1, root=_arc, weight=0.5)
+fisher_rao = replace(
+    root_of(sqhellinger, "fisher_rao", degree=1, root=_arc, weight=0.5), maximum=math.pi
+)
 
 
 def _jeffreys_term(p: Lanes, q: Lanes) -> Lanes:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 lazy from scipy.sparse import csr_array
 
+from infobench.divergences.containers import unwrapped
 from infobench.kernels.compile import readonly
 
 # A read-only, C-ordered float matrix, or a CSR array with sorted, distinct, non-zero entries.
@@ -19,12 +20,6 @@ def is_sparse(data: Any) -> bool:
         return False
     sparse = sys.modules.get("scipy.sparse")
     return sparse is not None and sparse.issparse(data)
-
-
-def is_labelled(data: Any) -> bool:
-    """Whether this is a pandas Series or DataFrame."""
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(data, pandas.Series | pandas.DataFrame)
 
 
 def as_rows(data: Any, name: str) -> Rows:
@@ -43,7 +38,7 @@ def as_rows_or_vector(data: Any, name: str) -> tuple[Rows, bool]:
     is_matrix = type(data) is np.ndarray and data.ndim == 2 and data.shape[1] > 0
     if is_matrix and data.dtype is _FLOAT64 and data.flags.c_contiguous and data.flags.aligned:
         return readonly(data), False
-    array = data if is_sparse(data) else _as_array(data, name)
+    array = data if is_sparse(data) else as_array(data, name)
     if array.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, but its dtype is {array.dtype}")
     if array.ndim not in (1, 2):
@@ -90,40 +85,11 @@ def row_sums(entries: np.ndarray, bounds: np.ndarray, dtype: type = np.float64) 
     return sums
 
 
-def aligned(first: Any, second: Any, names: tuple[str, str], axes: tuple[int, ...]) -> Any:
-    """`second`, with its pandas labels in the order of `first`'s along the given axes.
-
-    Axis -1 holds the coordinates and axis -2 the rows. Labels that cannot be matched one to
-    one are an error.
-    """
-    if not (is_labelled(first) and is_labelled(second)):
-        return second
-    for axis in axes:
-        if min(first.ndim, second.ndim) < -axis:
-            continue
-        wanted, given = first.axes[axis], second.axes[axis]
-        if wanted.equals(given):
-            continue
-        what = f"the {'coordinate' if axis == -1 else 'row'} labels of {' and '.join(names)}"
-        advice = "give both the same labels, or pass .to_numpy() to pair them by position"
-        for name, own, other in ((names[0], wanted, given), (names[1], given, wanted)):
-            unmatched = own[~own.isin(other)].tolist()
-            if unmatched:
-                raise ValueError(f"{what} differ: only {name} has {unmatched[:3]}; {advice}")
-        if not (wanted.is_unique and given.is_unique):
-            raise ValueError(f"{what} repeat, in different orders; {advice}")
-        second = second.take(given.get_indexer(wanted), axis=second.ndim + axis)
-    return second
-
-
-def _as_array(data: Any, name: str) -> np.ndarray:
-    if type(data) is np.ndarray and data.dtype != object:
-        return data
-    if hasattr(data, "mask") and np.ma.is_masked(data):
-        place = np.argwhere(data.mask)[0].tolist()
-        raise ValueError(f"{name}{place} is masked; fill or drop the masked entries")
+def as_array(data: Any, name: str) -> np.ndarray:
+    """Dense data of any shape, with its labels dropped."""
+    data = unwrapped(data, name)
     try:
-        array = np.asarray(data)
+        array = unwrapped(np.asarray(data), name)
     except ValueError as error:
         raise ValueError(f"the rows of {name} differ in length: {error}") from None
     return _parsed(array, name) if array.dtype == object and array.ndim else array

@@ -71,7 +71,9 @@ def _log_sums(
             for k in range(size):
                 b[k] = top
             total = total * math.exp(before - top) + evaluate(share_of, logs, b, logs, size)
-        values[pair] = top if top == math.inf else top + math.log(total / mass)
+        # At huge orders rounding alone can take the mass, which is 1 on the simplex, to 0 or below.
+        logarithm = top if top == math.inf else top + math.log(total / (mass if mass > 0 else 1.0))
+        values[pair] = max(logarithm, 0.0)
     return values
 
 

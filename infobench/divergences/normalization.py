@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from infobench.divergences.containers import is_labelled, unwrapped
 from infobench.divergences.domain import NON_NEGATIVE
-from infobench.divergences.inputs import as_rows_or_vector, is_labelled, is_sparse, row_sums
+from infobench.divergences.inputs import as_rows_or_vector, is_sparse, row_sums
 from infobench.kernels.memory import allocate
 
 
@@ -23,8 +24,8 @@ def normalize(X: Any, pseudocount: float = 0.0) -> Any:
 
     Returns
     -------
-    float64 rows of the same shape. pandas objects keep their labels. Sparse input stays
-    sparse, unless a pseudocount fills it.
+    float64 rows of the same shape. Labelled input keeps its labels, as a pandas object.
+    Sparse input stays sparse, unless a pseudocount fills it.
 
     Examples
     --------
@@ -34,6 +35,7 @@ def normalize(X: Any, pseudocount: float = 0.0) -> Any:
     """
     if not (isinstance(pseudocount, Real) and 0 <= pseudocount < math.inf):
         raise ValueError(f"pseudocount must be finite and at least 0; got {pseudocount!r}")
+    X = unwrapped(X, "X")
     rows, was_vector = as_rows_or_vector(X, "X")
     NON_NEGATIVE.check(rows, "X")
     if is_sparse(rows) and pseudocount == 0:
@@ -54,7 +56,10 @@ def normalize(X: Any, pseudocount: float = 0.0) -> Any:
     shares = shares[0] if was_vector else shares
     if not is_labelled(X):
         return shares
-    return type(X)(shares, X.index, **({"name": X.name} if was_vector else {"columns": X.columns}))
+    labels = {"name": X.name} if was_vector else {"columns": X.columns}
+    labelled = type(X)(shares, X.index, **labels)
+    labelled.attrs = X.attrs
+    return labelled
 
 
 def _rescale(entries: np.ndarray, bounds: np.ndarray) -> None:

@@ -186,6 +186,13 @@ def alpha(a: float) -> Divergence:
 @lru_cache(maxsize=256)
 def _alpha(a: float) -> Divergence:
     term, forms = alpha_parts((1 - Fraction(a)) / 2)
+    largest = float(4 / (1 - Fraction(a) ** 2)) if abs(a) < 1 else math.inf
     return Divergence(
-        f"alpha:{a!r}", SIMPLEX, (TermSum(term),), forms, _TERM_COST, symmetric=a == 0
+        f"alpha:{a!r}",
+        SIMPLEX,
+        (TermSum(term),),
+        forms,
+        _TERM_COST,
+        symmetric=a == 0,
+        maximum=largest,
     )

@@ -9,17 +9,16 @@ import numpy as np
 lazy from scipy.spatial.distance import cdist
 
 from infobench.divergences.bregman import sqeuclidean
+from infobench.divergences.containers import (
+    is_labelled,
+    labels_along,
+    square,
+    unwrapped,
+)
 from infobench.divergences.domain import REALS
 from infobench.divergences.forms import DOT_COST, Factor
 from infobench.divergences.generators import QuadraticGenerator
-from infobench.divergences.inputs import (
-    Rows,
-    aligned,
-    as_dense,
-    as_rows,
-    as_rows_or_vector,
-    is_labelled,
-)
+from infobench.divergences.inputs import Rows, as_dense, as_rows, as_rows_or_vector
 from infobench.divergences.record import Divergence
 from infobench.kernels.blas import single_threaded_blas
 from infobench.kernels.products import PackedMatrix
@@ -52,8 +51,9 @@ def sqmahalanobis(A: Any) -> Divergence:
     >>> ib.sqmahalanobis([[4, 0], [0, 1]])([1, 1], [0, 0])
     5.0
     """
-    if is_labelled(A) and A.ndim == 2 and set(A.index) == set(A.columns):
-        A = aligned(A.T, A, ("A's columns", "its rows"), axes=(-2,))
+    A = unwrapped(A, "A")
+    if labels_along(A, -2) is not None:
+        A = square(A.T, "A").T  # the columns' order is the coordinates'
     given = as_rows(A, "A")
     if given.shape[0] != given.shape[1]:
         raise ValueError(f"A must be square, but its shape is {given.shape}")
@@ -114,6 +114,7 @@ def sqmmd(positions: Any, bandwidth: float) -> Divergence:
     """
     if not (isinstance(bandwidth, Real) and 0 < float(bandwidth) < math.inf):
         raise ValueError(f"bandwidth must be finite and above 0; got {bandwidth!r}")
+    positions = unwrapped(positions, "positions")
     rows, was_vector = as_rows_or_vector(positions, "positions")
     REALS.check(rows, "positions")
     points = np.array(as_dense(rows).T if was_vector else as_dense(rows), np.float64)
@@ -121,8 +122,8 @@ def sqmmd(positions: Any, bandwidth: float) -> Divergence:
     with np.errstate(over="ignore"):
         gram = np.exp(-0.5 * (cdist(points, points) / bandwidth) ** 2)
     domain, kept = REALS, points
-    if is_labelled(positions):
-        domain, kept = replace(REALS, labels=tuple(positions.index)), positions.copy()
+    if (bins := labels_along(positions, -1 if was_vector else -2)) is not None:
+        domain, kept = replace(REALS, labels=tuple(bins)), positions.copy()
     recipe = (sqmmd, (kept, bandwidth))
     return replace(sqmahalanobis(gram), name="sqmmd", domain=domain, recipe=recipe)
 

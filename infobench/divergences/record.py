@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from infobench.divergences.containers import aligned, unwrapped
 from infobench.divergences.domain import Domain
 from infobench.divergences.forms import Form
 from infobench.divergences.generators import Elementwise, Generator
-from infobench.divergences.inputs import Rows, aligned, alike, as_rows_or_vector, is_sparse
+from infobench.divergences.inputs import Rows, alike, as_rows_or_vector, is_sparse
+from infobench.divergences.maxima import cap
 from infobench.divergences.one_row import against_one_row
 from infobench.divergences.sums import Link, Stage, TermSum
 from infobench.kernels.pointwise import Pointwise
@@ -31,6 +33,8 @@ class Divergence:
     name : str
     domain : Domain
     symmetric : bool
+    maximum : float
+        The largest value between distributions; infinite if there is none.
     generator : SeparableGenerator, QuadraticGenerator or None
         The φ of a Bregman divergence. If `swapped`, this is D_φ with its arguments exchanged.
     spectrum : function or None
@@ -59,6 +63,7 @@ class Divergence:
     # For sparse matrices, if the first stage is ill-conditioned for rows that share little.
     overlap: TermSum | None = None
     symmetric: bool = False
+    maximum: float = math.inf
     generator: Generator | None = None
     spectrum: Elementwise | None = None
     is_hellinger: bool = False
@@ -79,7 +84,7 @@ class Divergence:
         ):
             function, settings = self._one_pair
             value = function(q, p, settings) if self.swapped else function(p, q, settings)
-            if value == value:
+            if value <= self.maximum:  # and so not NaN
                 return value
         return self._paired(p, q)
 
@@ -193,6 +198,7 @@ class Divergence:
 
     def _paired(self, p: Any, q: Any) -> Any:
         names = ("p", "q")
+        p = unwrapped(p, "p")
         q = aligned(p, q, names, axes=(-1, -2))
         self.domain.check_labels(p, "p")
         self.domain.check_labels(q, "q")
@@ -204,6 +210,7 @@ class Divergence:
             function, settings = self._one_pair
             vectors = (Q, P) if self.swapped else (P, Q)
             value = function(*(x[0].astype(np.float64, copy=False) for x in vectors), settings)
+        values = np.array([value])
         if math.isnan(value):
             i, j = _partners(P.shape[0], Q.shape[0])
             self.check(P, "p")
@@ -211,7 +218,8 @@ class Divergence:
             values = self._against_one_row(P, Q, len(i))
             pending = np.flatnonzero(np.isnan(values)) if is_sparse(P) else slice(None)
             values[pending] = self.of_pairs(P, Q, i[pending], j[pending])
-            value = float(values[0]) if single else values
+        cap(values, self.maximum, P.dtype)
+        value = float(values[0]) if single else values
         if P.dtype == np.float64:
             return value
         with np.errstate(over="ignore"):

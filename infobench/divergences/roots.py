@@ -46,7 +46,15 @@ def root_of(
     plain = link(1.0)
     forms = tuple(replace(form, link=plain) for form in square.forms)
     stages = (TermSum(term, plain), *rescued)
-    return Divergence(name, square.domain, stages, forms, square.term_cost, symmetric=True)
+    return Divergence(
+        name,
+        square.domain,
+        stages,
+        forms,
+        square.term_cost,
+        symmetric=True,
+        maximum=math.sqrt(square.maximum),
+    )
 
 
 @cache

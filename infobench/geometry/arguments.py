@@ -5,14 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from infobench.divergences import catalogue
-from infobench.divergences.inputs import (
+from infobench.divergences.containers import (
     aligned,
-    alike,
-    as_rows,
-    as_rows_or_vector,
     is_labelled,
-    is_sparse,
+    unwrapped,
 )
+from infobench.divergences.inputs import alike, as_rows, as_rows_or_vector, is_sparse
 from infobench.divergences.record import Divergence
 from infobench.kernels.memory import allocate
 
@@ -74,6 +72,7 @@ def as_pair(p: Any, q: Any, divergence: Divergence) -> np.ndarray:
 
 
 def as_sites(data: Any, divergence: Divergence) -> np.ndarray:
+    divergence.domain.check_labels(data, "sites")
     rows = as_points(as_rows(data, "sites"), "sites", divergence).rows
     if not len(rows):
         raise ValueError("sites has no rows")
@@ -82,7 +81,7 @@ def as_sites(data: Any, divergence: Divergence) -> np.ndarray:
 
 def labels_of(data: Any) -> Any:
     """What `aligned` needs to put later arguments in the order of this one's coordinates."""
-    if not is_labelled(data):
+    if not is_labelled(data := unwrapped(data, "the points")):
         return None
     return (data.head(0) if data.ndim == 2 else data).copy()
 

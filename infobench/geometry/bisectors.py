@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from infobench.divergences.inputs import aligned
+from infobench.divergences.containers import aligned
 from infobench.divergences.record import Divergence
 from infobench.geometry.arguments import (
     as_bregman,

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from infobench.divergences.containers import aligned
 from infobench.divergences.generators import QuadraticGenerator
-from infobench.divergences.inputs import aligned, alike, as_rows, as_rows_or_vector
+from infobench.divergences.inputs import alike, as_rows, as_rows_or_vector
 from infobench.divergences.record import Divergence
 from infobench.geometry.arguments import as_bregman, as_sites, labels_of
 from infobench.geometry.bisectors import finite_slopes
@@ -54,7 +55,9 @@ class Voronoi:
     def locate(self, X: Any) -> Any:
         """The number of the cell that holds a point, or each row. Of equal sites, the first."""
         names = ("sites", "X")
-        rows, is_vector = as_rows_or_vector(aligned(self._labels, X, names, axes=(-1,)), "X")
+        X = aligned(self._labels, X, names, axes=(-1,))
+        self.divergence.domain.check_labels(X, "X")
+        rows, is_vector = as_rows_or_vector(X, "X")
         sites, rows = alike(as_rows(self.sites[self._distinct], "sites"), rows, names)
         self.divergence.check(rows, "X")
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from infobench.divergences.inputs import aligned, as_rows_or_vector
+from infobench.divergences.containers import aligned
+from infobench.divergences.inputs import as_rows_or_vector
 from infobench.divergences.record import Divergence
 from infobench.geometry.arguments import (
     Points,

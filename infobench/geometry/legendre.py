@@ -3,7 +3,9 @@
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
+from infobench.divergences.containers import labels_along, unwrapped
 from infobench.divergences.domain import Domain
 from infobench.divergences.generators import QuadraticGenerator
 from infobench.divergences.inputs import as_rows_or_vector
@@ -36,6 +38,7 @@ def generator(X: Any, divergence: str | Divergence) -> Any:
     array([25.,  1.])
     """
     divergence = as_bregman(divergence)
+    divergence.domain.check_labels(X, "X")
     rows, is_vector = as_rows_or_vector(X, "X")
     divergence.check(rows, "X")
     totals = np.empty(rows.shape[0])
@@ -137,7 +140,9 @@ def local_mahalanobis(point: Any, divergence: str | Divergence) -> Divergence:
         )
     why = "no quadratic form approximates the divergence there"
     require_finite(hessian(rows, divergence, diagonal=True), rows, "point", "the Hessian", why)
-    return sqmahalanobis(hessian(rows[0], divergence) / 2)
+    form = hessian(rows[0], divergence) / 2
+    labels = labels_along(unwrapped(point, "point"), -1)
+    return sqmahalanobis(form if labels is None else pd.DataFrame(form, labels, labels))
 
 
 def _functions(divergence: Divergence) -> Any:
@@ -145,6 +150,7 @@ def _functions(divergence: Divergence) -> Any:
 
 
 def _maximisers(data: Any, divergence: Divergence) -> tuple[Points, np.ndarray]:
+    divergence.domain.check_labels(data, "Y")
     rows, is_vector = as_rows_or_vector(data, "Y")
     functions = _functions(divergence)
     quadratic = isinstance(functions, QuadraticGenerator)

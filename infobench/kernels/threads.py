@@ -49,7 +49,7 @@ def thread_count() -> int:
     """How many threads a call made from here may use."""
     if _abandoned.get() is not None:
         return 1
-    most = min(numba.config.NUMBA_NUM_THREADS, allowed_cores())
+    most = int(min(numba.config.NUMBA_NUM_THREADS, allowed_cores()))
     return min(_limit.get() or most, most)
 
 

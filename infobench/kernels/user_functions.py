@@ -6,8 +6,9 @@ functions in `_FUNCTIONS`, it is traced into vector instructions instead.
 
 import math
 import operator
-from collections.abc import Callable
-from types import CellType, FunctionType, SimpleNamespace
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from types import CellType, CodeType, FunctionType, SimpleNamespace
 from typing import Any
 
 import numba
@@ -35,6 +36,7 @@ class UserFunction:
             def plain(x: float) -> float:
                 return function(x)
 
+        _load_lazy_imports(plain, set())
         # Numba's functions pickle by value, lambdas too.
         self.portable = portable = numba.njit(error_model="numpy")(_copied(plain, {}))
 
@@ -77,6 +79,27 @@ def traced(function: Any) -> Pointwise | None:
         return _trace(function, x)
 
     return Pointwise(formula) if _can_trace(function) else None
+
+
+def _load_lazy_imports(function: FunctionType, seen: set[FunctionType]) -> None:
+    """Numba reads globals from their dict, where a lazy import is a stub until it is used."""
+    seen.add(function)
+    used = [cell.cell_contents for cell in function.__closure__ or ()]
+    for name in names_in(function.__code__):
+        if name in function.__globals__:
+            with suppress(ImportError):  # it may be an attribute's name
+                used.append(eval(name, function.__globals__))
+    for inner in (getattr(helper, "py_func", None) for helper in used):
+        if isinstance(inner, FunctionType) and inner not in seen:
+            _load_lazy_imports(inner, seen)
+
+
+def names_in(code: CodeType) -> Iterator[str]:
+    """The globals and attributes that code uses, its inner functions included."""
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from names_in(constant)
 
 
 def _copied(function: FunctionType, stand_ins: dict[int, Any]) -> FunctionType:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from infobench.divergences import catalogue
-from infobench.divergences.inputs import aligned, as_rows
+from infobench.divergences.containers import aligned
+from infobench.divergences.inputs import as_rows
 from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel
 from infobench.tiles.tile import Tile

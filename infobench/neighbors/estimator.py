@@ -163,7 +163,8 @@ class NearestNeighbors(RowsEstimator):
             check_is_fitted(self)
         if X is None:
             distinct = self._index.distinct
-            return distinct.rows[distinct.group] if distinct.has_copies else distinct.rows
+            rows = distinct.rows[distinct.group] if distinct.has_copies else distinct.rows
+            return rows.astype(self._index.dtype, copy=False)
         is_plain = type(X) is np.ndarray and X.dtype.kind == "f" and self._labelled_columns is None
         if not (is_plain and X.shape[1:] == (self.n_features_in_,) and len(X)):
             return self._checked_rows(X, self.divergence_.domain, fitting=False)
@@ -185,7 +186,7 @@ class NearestNeighbors(RowsEstimator):
             itself = indices == np.arange(len(indices))[:, None]
             itself[:, -1] |= ~itself.any(axis=1)  # earlier copies crowded it out
             values, indices = values[~itself].reshape(-1, k), indices[~itself].reshape(-1, k)
-        return self._reported(values, own or queries.dtype == np.float32), indices
+        return self._reported(values, queries.dtype == np.float32), indices
 
     def _within(self, X: Any, radius: float | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         queries, own = self._queries(X), X is None
@@ -194,7 +195,7 @@ class NearestNeighbors(RowsEstimator):
         if own:
             others = indices != np.repeat(np.arange(len(sizes)), sizes)
             sizes, values, indices = sizes - 1, values[others], indices[others]
-        return sizes, self._reported(values, own or queries.dtype == np.float32), indices
+        return sizes, self._reported(values, queries.dtype == np.float32), indices
 
     def _reported(self, values: np.ndarray, may_be_single: bool) -> np.ndarray:
         """The values in their dtype, with a warning if any is infinite."""

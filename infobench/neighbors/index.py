@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from infobench.divergences.inputs import Rows, as_dense, as_rows, as_sparse, is_sparse
+from infobench.divergences.maxima import FOR_MATRICES, limits
 from infobench.divergences.record import Divergence
 from infobench.kernels.compile import readonly
 from infobench.kernels.memory import require_room
@@ -44,7 +45,11 @@ class Index:
 
     def search(self, queries: Rows, k: int, limit: float = math.inf, eps: float = 0.0) -> Found:
         """The k nearest rows within `limit`, for a block of queries. Nothing is left unsure."""
-        rows = self.distinct.rows
+        rows, maximum = self.distinct.rows, self.divergence.maximum
+        dtype = self.dtype if queries.dtype == self.dtype else np.float64
+        highest, reach = limits(maximum, dtype, FOR_MATRICES)
+        if highest <= limit < reach:  # the largest value is within it, however it is rounded
+            limit = reach
         if not (type(queries) is type(rows) is np.ndarray and queries.dtype == np.float64):
             queries = (as_sparse if self._is_sparse else as_dense)(queries.astype(np.float64))
         if not self._is_sparse and queries.flags.writeable:
@@ -55,7 +60,10 @@ class Index:
             again = np.flatnonzero(unsure)
             redone = by_tiles(self.divergence, as_rows(queries[again], "X"), rows, most, limit)
             values[again], ids[again], work[again], unsure[again] = redone
-        return Found(*self.distinct.with_copies(values, ids, k, limit), work, unsure)
+        values, ids = self.distinct.with_copies(values, ids, k, limit)
+        if maximum < math.inf and np.count_nonzero(values[:, -1] > highest):
+            _cap(values, ids, highest, reach)
+        return Found(values, ids, work, unsure)
 
     def nearest(self, queries: Rows, k: int, eps: float) -> tuple[np.ndarray, np.ndarray]:
         if queries.shape[0] <= self._block_size(k):
@@ -116,6 +124,15 @@ class Index:
 
     def _block_size(self, k: int) -> int:
         return _ENTRIES_PER_BLOCK // (k + self._dense_width)
+
+
+def _cap(values: np.ndarray, ids: np.ndarray, highest: float, reach: float) -> None:
+    """Lower what rounding has carried past the maximum. The ties that this makes go by index."""
+    raised = (values > highest) & (values <= reach) & (ids != NOBODY)
+    values[raised] = highest
+    changed = np.flatnonzero(raised.any(axis=1))
+    order = np.lexsort((ids[changed], values[changed]))
+    ids[changed] = np.take_along_axis(ids[changed], order, axis=1)
 
 
 def _surely_as_many(sample: np.ndarray, count: int) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.sparse.linalg import eigsh
 
+from infobench.divergences.containers import aligned, square, unwrapped
 from infobench.divergences.domain import NON_NEGATIVE, REALS
 from infobench.divergences.estimators import RowsEstimator
 from infobench.divergences.inputs import as_rows, is_sparse
@@ -89,12 +90,14 @@ class MDS(RowsEstimator):
         tol = 0.0 if self.tol == 0 else number_between(self.tol, "tol, if not 0,", 0)
         if is_sparse(X):
             raise ValueError("X must be dense: a sparse matrix would make its gaps zero distances")
+        X = square(unwrapped(X, "X"), "X")
         distances = self._checked_rows(X, NON_NEGATIVE, fitting=True)
         wanted, unit = _wanted_distances(distances, sphere)
         init = self.init if init is None else init
         if isinstance(init, str):
             start = _drawn_start(init, wanted, k, sphere, generator(self.random_state, "mds"))
         else:
+            init = aligned(X, init, ("X", "init"), axes=(-2,))
             start = _given_start(init, (len(wanted), k), sphere) / unit
         if sphere:
             start /= np.linalg.norm(start, axis=1, keepdims=True)

@@ -5,7 +5,12 @@ from typing import Any
 import numpy as np
 
 from infobench.divergences import catalogue
-from infobench.divergences.inputs import Rows, aligned, alike, as_rows, is_labelled, is_sparse
+from infobench.divergences.containers import (
+    aligned,
+    is_labelled,
+    unwrapped,
+)
+from infobench.divergences.inputs import Rows, alike, as_rows, is_sparse
 from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel
 from infobench.kernels.memory import allocate
@@ -47,6 +52,7 @@ def pairwise(
             "write pairwise(X, divergence='js') or pairwise(X, Y, 'js')"
         )
     divergence = catalogue.divergence(divergence)
+    X, Y = (unwrapped(X, "X"),) * 2 if Y is X else (unwrapped(X, "X"), unwrapped(Y, "Y"))
     divergence.domain.check_labels(*((X, "X") if is_labelled(X) else (Y, "Y")))
     left = right = as_rows(X, "X")
     if Y is not None and Y is not X:
