@@ -50,6 +50,12 @@ class Study:
         popen = {"env": environment, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | popen
         return subprocess.Popen([sys.executable, *arguments], text=True, **popen)
 
+    def run_again(self, *options):
+        """What it says, the values of `x`, and how many trials ran."""
+        before, result = len(self.calls), self.run(*options)
+        assert result.exit_code == 0, result.output
+        return result.stderr, list(self.results["x"]), len(self.calls) - before
+
     @property
     def calls(self):
         path = self.folder / "calls"

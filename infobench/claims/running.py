@@ -14,14 +14,14 @@ from infobench.harness.definition import Definition, define, read_settings
 from infobench.harness.errors import SweepError
 from infobench.harness.estimate import Estimate, estimate
 from infobench.harness.exports import Summary, export_claim, export_sweep
+from infobench.harness.libraries import package_digest
 from infobench.harness.plan import Plan, make_plan
 from infobench.harness.processes import Backend, LocalBackend
 from infobench.harness.progress import Progress
 from infobench.harness.provenance import provenance
 from infobench.harness.report import write_claims_csv, write_report
 from infobench.harness.runner import Runner
-from infobench.harness.sources import package_digest
-from infobench.harness.store import FILE_NAME, Store, open_store
+from infobench.harness.store import Store, open_store, scratch_store
 from infobench.harness.table import Table
 
 MOST_JOBS = 1024
@@ -59,9 +59,9 @@ def plan_sweep(definition: Definition) -> Plan:
 
 
 def estimate_sweep(plan: Plan, folder: Path, jobs: int) -> Estimate:
-    if not (folder / FILE_NAME).is_file():
-        return estimate(plan, None, jobs)
-    with open_store(folder, write=False) as store:
+    plan = plan.writing(folder)
+    with scratch_store(folder) as store:
+        Progress().dropped(store.begin([plan], {}))
         return estimate(plan, store, jobs)
 
 
@@ -73,12 +73,7 @@ def run_sweep(
     plan: Plan, folder: Path, execution: Execution, command: str = ""
 ) -> tuple[Table, Summary]:
     """Run what the folder's store lacks, and export everything."""
-    exports = [(folder / name).resolve() for name in ("results.csv", "cells.csv")]
-    for name, file in plan.job.files.items():
-        if Path(file.path).resolve() in exports:
-            raise SweepError(
-                f"the results would overwrite the data file {name}; use another folder"
-            )
+    plan = plan.writing(folder)
     with open_store(folder, write=True) as store:
         with Progress() as progress:
             _run(store, [plan], execution, progress, lambda _: None)
@@ -131,6 +126,9 @@ def _run(
     progress: Progress,
     finished: Callable[[Plan], None],
 ) -> None:
-    store.begin(plans, provenance(infobench.__version__, plans[0].job.code.package))
+    code = plans[0].job.code
+    if code.settings:
+        progress.say(f"Trials get this session's {', '.join(code.settings)}, not a fresh import's.")
+    progress.dropped(store.begin(plans, provenance(infobench.__version__, code.package)))
     runner = Runner(store, progress, fail_fast=execution.fail_fast)
     runner.run(plans, lambda: execution.connect(progress), finished)

@@ -19,7 +19,7 @@ from infobench.claims.running import (
 )
 from infobench.harness.definition import define, read_settings
 from infobench.harness.errors import SweepError, unknown
-from infobench.harness.exports import draw_claim, draw_measures, rules_for
+from infobench.harness.exports import draw_claim, draw_measures, rules_for, what_was_judged
 from infobench.harness.figures import FORMATS
 from infobench.harness.outcome import judge
 from infobench.harness.store import open_store
@@ -63,7 +63,8 @@ def sweep(
     -------
     DataFrame
         A row for each trial: the parameters, `trial`, `status`, the measures, and a `message` for
-        trials that were skipped or failed. `attrs["verdict"]` is the verdict, or None.
+        trials that were skipped or failed. `attrs["verdict"]` is the verdict, or None, and
+        `attrs["judged"]` the rule behind it, if that was inferred from `failed` and `bound`.
 
     Examples
     --------
@@ -87,7 +88,9 @@ def sweep(
     execution = Execution(jobs, scheduler, fail_fast)
     folder = default_folder(name) if out is None else Path(out)
     table, summary = run_sweep(plan_sweep(definition), folder, execution)
-    return _frame(table, summary.verdict)
+    if summary.judged:
+        print(summary.judged)
+    return _frame(table, summary.verdict, summary.judged)
 
 
 def load_sweep(folder: str | os.PathLike[str], claim: str | None = None) -> pd.DataFrame:
@@ -112,7 +115,9 @@ def load_sweep(folder: str | os.PathLike[str], claim: str | None = None) -> pd.D
             raise SweepError(unknown(f"claim in {folder}:", claim, names))
         name = names[claim or next(iter(names))]
         table = store.table(name)
-    return _frame(table, judge(table, rules_for(table, claim_of(sweeps[name]))).verdict)
+    stated = claim_of(sweeps[name])
+    outcome = judge(table, rules_for(table, stated))
+    return _frame(table, outcome.verdict, what_was_judged(outcome, stated))
 
 
 def plot_sweep(folder: str | os.PathLike[str], format: str = "png") -> list[Path]:
@@ -142,6 +147,6 @@ def plot_sweep(folder: str | os.PathLike[str], format: str = "png") -> list[Path
     return paths
 
 
-def _frame(table: Table, verdict: str) -> pd.DataFrame:
-    table.frame.attrs = {"verdict": verdict or None, "missing": table.missing}
+def _frame(table: Table, verdict: str, judged: str) -> pd.DataFrame:
+    table.frame.attrs = {"verdict": verdict or None, "judged": judged, "missing": table.missing}
     return table.frame

@@ -85,6 +85,8 @@ def sweep(
     if summary.verdict:
         cells = ", ".join(f"{n} {verdict}" for verdict, n in summary.cell_verdicts.items() if n)
         echo(f"Verdict: {summary.verdict}\nBy cell: {cells}")
+    if summary.judged:
+        echo(summary.judged)
     if summary.counterexample:
         echo(f"Counterexample: {summary.counterexample}")
     echo(f"Results: {folder / 'results.csv'}\nReport: {folder / 'report.html'}")

@@ -86,14 +86,14 @@ def bregman(
         def by_curvature() -> Lanes:
             return gap * (gap * _quadrature(curvature, q, gap, _WEIGHTS * (1 - _NODES)))
 
-        if hess is None:  # integrating grad is cheaper, until its differences cancel too
+        def by_gradient() -> Lanes:
+            """Cheaper than a derived curvature, until its own differences cancel too."""
             rise = _quadrature(lambda x: slope(x) - tangent, q, gap, _WEIGHTS)
             size = abs(gap) * (abs(tangent) + hidden_in_grad) + abs(rise * q)
-            integral = _refined(gap * rise, size, by_curvature, 2e-5)
-        else:
-            integral = by_curvature()
+            return _refined(gap * rise, size, by_curvature, 2e-5)
+
         size = abs(at_p) + abs(at_q) + abs(tangent) * (abs(p) + abs(q)) + hidden_in_phi
-        result = _if_agreed(integral, direct, size)
+        result = _refined(direct, size, by_gradient if hess is None else by_curvature, 1e-3)
         result = where(result < 0.0, 0.0, result)
         result = rarely(abs(tangent) == math.inf, lambda: at_steep(q, direct), result)
         undefined = (at_p - at_p) + (at_q - at_q)  # NaN outside the domain, else 0

@@ -1,19 +1,21 @@
 """The cells of a sweep: its grids, checked against the experiment and multiplied out."""
 
-import hashlib
 import json
+import os
+import re
 from collections.abc import Callable, Iterator
-from functools import lru_cache
-from itertools import product
-from pathlib import Path
+from itertools import islice, product
 from typing import Any, NamedTuple
 
 from infobench.harness.definition import Axes, Definition, Grid
 from infobench.harness.errors import SweepError, unknown
 from infobench.harness.parameters import Checks, Parameters
 from infobench.harness.trial import cell_entropy
+from infobench.harness.watch.hooks import absolute
+from infobench.harness.watch.records import MOST_FILES, files_under
 
-DATA = "data"  # the parameter whose values may be files
+DATA = "data"  # the parameter whose files are found beside the sweep file
+_LOOKS_LIKE_A_PATH = re.compile(r"[^\0]*([/\\][^\0]*|\.[A-Za-z]\w*)")
 
 
 class Cell(NamedTuple):
@@ -22,9 +24,21 @@ class Cell(NamedTuple):
     entropy: bytes
 
 
-class DataFile(NamedTuple):
-    path: str
-    digest: str
+class Paths(NamedTuple):
+    """The files and folders that parameters name."""
+
+    data: dict[str, str]  # the whole path of each value of `data` that is a file
+    named: dict[tuple[str, str], tuple[str, ...]]  # by parameter and value
+    defaults: dict[str, str]  # of the parameters whose default is among those
+
+    def arguments(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """What the experiment is called with: a data file goes by its whole path."""
+        path = self.data.get(parameters.get(DATA, ""))
+        return parameters if path is None else {**parameters, DATA: path}
+
+    def named_by(self, parameters: dict[str, Any]) -> tuple[str, ...]:
+        given = (self.defaults | parameters).items() if self.named else ()
+        return tuple(path for pair in given for path in self.named.get(pair, ()))
 
 
 class Cells:
@@ -32,10 +46,13 @@ class Cells:
 
     def __init__(self, definition: Definition, function: Callable[..., Any], checks: Checks):
         self.seed = definition.seed
-        self.files: dict[str, DataFile] = {}
-        self._folder = definition.folder
+        self.paths, self.folder = Paths({}, {}, {}), definition.folder
         self._declared = Parameters(function, checks)
         self.grids = [self._checked(grid) for grid in definition.grids]
+        for name, default in self._declared.default_paths.items():
+            if any(name not in grid.axes for grid in self.grids):
+                self._locate(name, default)
+                self.paths.defaults[name] = default
         self._names = list(dict.fromkeys(name for grid in self.grids for name in grid.axes))
         self.defaults = {k: v for k, v in self._declared.defaults.items() if k in self._names}
         self.exclude = [self._checked_exclusion(axes) for axes in definition.exclude]
@@ -77,14 +94,31 @@ class Cells:
                 if value in seen:
                     raise SweepError(f"{name!r} lists {value!r} twice")
                 seen.add(value)
-                self._declared.check_meaning(name, self._locate(value) if name == DATA else value)
+                self._declared.check_meaning(name, self._locate(name, value))
         return Grid(axes, grid.trials)
 
-    def _locate(self, value: Any) -> Any:
-        if isinstance(value, str) and (path := self._folder / Path(value).expanduser()).is_file():
-            self.files[value] = DataFile(str(path), file_digest(path))
-            return str(path)
-        return value
+    def _locate(self, name: str, value: Any) -> Any:
+        """Note where the function may find a value that is a path, and return what it is given."""
+        # A lone "/" or "." is more likely a separator than a folder.
+        if not isinstance(value, str) or not (name == DATA or any(map(str.isalnum, value))):
+            return value
+        written = os.path.expanduser(value)
+        beside = os.path.join(self.folder, written)
+        if name == DATA and os.path.isfile(beside):
+            self.paths.data[value], places = beside, [beside]
+        else:
+            places = list(filter(os.path.exists, [beside, written] if value else []))
+            if not places and _LOOKS_LIKE_A_PATH.fullmatch(value):  # it may appear later
+                places = [beside, written]
+        for place in filter(os.path.isdir, places):
+            if next(islice(files_under(place), MOST_FILES, None), None):
+                raise SweepError(
+                    f"{name} = {value!r} names a folder of over {MOST_FILES:,} files, too many to "
+                    "watch; name a part of it, or put its path together in the function"
+                )
+        if places:
+            self.paths.named[name, value] = tuple(dict.fromkeys(map(absolute, places)))
+        return self.paths.data.get(value, value) if name == DATA else value
 
     def _checked_exclusion(self, axes: Axes) -> Axes:
         checked = {}
@@ -97,24 +131,3 @@ class Cells:
                 if value not in swept and value != self.defaults.get(name):
                     raise SweepError(unknown(f"value of {name!r} in 'exclude':", value, swept))
         return checked
-
-
-def arguments(parameters: dict[str, Any], files: dict[str, DataFile]) -> dict[str, Any]:
-    """What the experiment is called with: a data file goes by its whole path."""
-    file = files.get(parameters.get(DATA, ""))
-    if file is None:
-        return parameters
-    if file_digest(Path(file.path)) != file.digest:
-        raise OSError(f"{file.path} has changed since the sweep began; run it again")
-    return {**parameters, DATA: file.path}
-
-
-def file_digest(path: Path) -> str:
-    status = path.stat()
-    return _file_digest(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-
-
-@lru_cache(maxsize=256)
-def _file_digest(path: Path, *_stamp: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -17,8 +17,9 @@ from uuid import uuid4
 lazy from distributed import Client, KilledWorker
 
 from infobench.harness.errors import SweepError, SweepStopped, explain
+from infobench.harness.libraries import PYTHON
 from infobench.harness.processes import Deliver, Pool
-from infobench.harness.trial import FAILED, Result
+from infobench.harness.trial import Result
 from infobench.harness.worker import Job, Task
 
 _RECOUNT_SECONDS = 2.0
@@ -46,7 +47,12 @@ class DaskBackend:
         self._executor = self._client.get_executor(pure=False)
         self._token = uuid4().hex
         self._threads, self._counted = 0, -math.inf
-        self.capacity()
+        self._checked: set[str] = set()
+        try:
+            self.capacity()
+        except SweepStopped:
+            self.close()
+            raise
         if not self._threads:
             say("The scheduler has no workers yet; the sweep waits for them.")
 
@@ -55,26 +61,45 @@ class DaskBackend:
             raise SweepStopped("the connection to the scheduler was lost")
         if monotonic() > self._counted + _RECOUNT_SECONDS:
             try:
-                self._threads = sum(self._client.nthreads().values())
+                workers = self._client.nthreads()
+                if workers.keys() - self._checked:
+                    self._check_python()
             except OSError as error:
                 raise SweepStopped(f"the scheduler does not answer: {error}") from None
-            self._counted = monotonic()
+            self._threads, self._counted = sum(workers.values()), monotonic()
         # Twice the threads hides the round trip, and lets an adaptive cluster see a queue.
         return max(2 * self._threads, 1)
 
+    def _check_python(self) -> None:
+        """Functions travel as bytecode, which crashes any other version."""
+        versions: Any = self._client.get_versions()
+        for address, found in versions["workers"].items():
+            if not (python := found["host"]["python"]).startswith(f"{PYTHON}."):
+                theirs = ".".join(python.split(".")[:2])
+                raise SweepStopped(
+                    f"the Dask worker {address} runs Python {theirs}, and this sweep {PYTHON}; "
+                    "start the workers with the same one"
+                )
+            self._checked.add(address)
+
     def submit(self, job: Job, tasks: list[Task], deliver: Deliver) -> Future[Any]:
-        delivered: Future[None] = Future()
+        delivered: Future[bool] = Future()
 
         def hand_over(remote: Future[list[Result]]) -> None:
             try:
-                for task, result in zip(tasks, _results(remote), strict=False):
+                for task, result in zip(tasks, remote.result(), strict=False):
                     deliver(task, result)
+            except KilledWorker:  # Dask counts a worker's death against every task sent to it
+                delivered.set_result(True)
+            except CancelledError:
+                message = "the scheduler has gone, or has cancelled the work"
+                delivered.set_exception(SweepStopped(message))
             except SweepStopped as error:
                 delivered.set_exception(error)
             except Exception as error:
                 delivered.set_exception(SweepStopped(f"the cluster failed: {explain(error)}"))
             else:
-                delivered.set_result(None)
+                delivered.set_result(False)
 
         batch = _Batch(self._token, job, tasks)
         self._executor.submit(_run_batch, batch).add_done_callback(hand_over)
@@ -87,15 +112,6 @@ class DaskBackend:
                 self._client.run(_close_pool, self._token, on_error="ignore")
         if self._owns_client:
             self._client.close()
-
-
-def _results(remote: Future[list[Result]]) -> list[Result]:
-    try:
-        return remote.result()
-    except CancelledError:
-        raise SweepStopped("the scheduler has gone, or has cancelled the work") from None
-    except KilledWorker:  # Dask has tried it on several workers already
-        return [Result(FAILED, "each Dask worker that ran it died", {}, lost_process=True)]
 
 
 class _Batch:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from infobench.harness.cells import Cells, arguments
+from infobench.harness.cells import Cells
 from infobench.harness.claim import Claim
 from infobench.harness.definition import Definition
 from infobench.harness.outcome import Outcome, judge
@@ -20,7 +20,7 @@ def run_directly(claim: Claim, definition: Definition, checks: Checks, **fixed: 
     cells = list(grid)
     rows = []
     for position, cell in enumerate(cells):
-        given = arguments(cell.parameters, grid.files)
+        given = grid.paths.arguments(cell.parameters)
         for trial in range(cell.trials):
             result = run_trial(measure, given, cell.entropy, trial, allow_nan=False)
             rows.append((position, trial, result.status, result.message, result.values))

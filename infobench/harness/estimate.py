@@ -36,17 +36,13 @@ class Estimate:
     errors: Sequence[str] = ()
 
 
-def estimate(plan: Plan, store: Store | None, jobs: int) -> Estimate:
+def estimate(plan: Plan, store: Store, jobs: int) -> Estimate:
     """Time the smallest cell, the largest and a few others, and fit a power law for the rest."""
-    frames, counts, planned = [], [], 0
+    frames, planned = [], 0
     for chunk in chunks(plan.cells):
         frames.append(pd.DataFrame([cell.parameters for cell in chunk]))
         planned += sum(cell.trials for cell in chunk)
-        counts += [
-            cell.trials - (store.finished_in(plan.key(cell), cell.trials) if store else 0)
-            for cell in chunk
-        ]
-    pending = np.array(counts)
+    pending = np.array(store.unfinished(plan.name))
     counted = Estimate(len(pending), planned, planned - int(pending.sum()))
     if not pending.any():
         return counted

@@ -9,13 +9,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
-
+from infobench.harness import session
 from infobench.harness.claim import Claim
-from infobench.harness.errors import SweepError, explain, unknown
-from infobench.harness.fingerprint import fingerprint
+from infobench.harness.errors import SweepError, unknown
+from infobench.harness.fingerprint import fingerprint, pickled
+from infobench.harness.libraries import is_installed, version_of, versions
 from infobench.harness.parameters import Parameters
-from infobench.harness.sources import SnapshotFinder, Source, collect, is_installed
+from infobench.harness.sources import Source, collect, fresh_imports
+from infobench.harness.watch.hooks import SnapshotFinder
+from infobench.harness.watch.records import source_digest
 
 
 @dataclass(frozen=True)
@@ -24,17 +26,40 @@ class Code:
 
     name: str
     package: str  # the digest of infobench's source
-    function: str | bytes  # "module:function", or a pickle
+    function: str | bytes  # "module:function", or a pickle of it and of this session's settings
+    libraries: Mapping[str, str]  # their versions
     identity: str = ""  # of a pickled function
+    settings: Mapping[str, str] = field(default_factory=dict)  # their digests
     sources: Mapping[str, Source] = field(default_factory=dict)
     search_path: tuple[str, ...] = ()
     is_claim: bool = False
 
     @property
+    def parts(self) -> dict[str, str]:
+        """All the code that values depend on, by the names that a message gives it."""
+        return {
+            "infobench": self.package,
+            "the experiment": self.name + self.identity,
+            **{f"the version of {name}": version for name, version in self.libraries.items()},
+            **{f"the module {n}": source_digest(s.text or b"") for n, s in self.sources.items()},
+            **self.settings,
+        }
+
+    @property
+    def files(self) -> list[str]:
+        return [source.path for source in self.sources.values() if source.text is not None]
+
+    @property
     def digest(self) -> str:
-        texts = sorted((name, source.text) for name, source in self.sources.items())
-        parts = (self.name, self.package, self.identity, texts)
-        return hashlib.sha256(repr(parts).encode()).hexdigest()
+        return hashlib.sha256(repr(sorted(self.parts.items())).encode()).hexdigest()
+
+    def check_installation(self, package: str) -> None:
+        """In a worker, whose values must be those that the sweep's own machine would give."""
+        if package != self.package:
+            raise ImportError("its copy of infobench is not the one that began the sweep")
+        for name, wanted in self.libraries.items():
+            if (own := version_of(name)) not in (wanted, ""):
+                raise ImportError(f"it has {name} {own}, and the sweep began with {wanted}")
 
     def load(self) -> Callable[..., Any]:
         """Make the function in a worker, whose imports then come from the snapshot for good."""
@@ -44,26 +69,38 @@ class Code:
                 sys.modules.pop(name, None)
             sys.meta_path.insert(0, SnapshotFinder(self.sources))
         if isinstance(self.function, bytes):
-            return pickle.loads(self.function)
+            function, settings = pickle.loads(self.function)
+            session.apply(settings)
+            return function
         module, _, name = self.function.partition(":")
         return getattr(importlib.import_module(module), name)
 
 
 def from_claim(claim: Claim, package: str) -> Code:
-    return Code(claim.id, package, cloudpickle.dumps(claim.measure), is_claim=True)
+    return Code(claim.id, package, pickled((claim.measure, {})), versions({}), is_claim=True)
 
 
 def from_function(function: Callable[..., Any], package: str) -> Code:
-    name = getattr(function, "__name__", "experiment")
+    name = what = getattr(function, "__name__", "experiment")
+    home = (getattr(function, "__module__", None) or "").partition(".")[0]
+    home = "" if home in sys.stdlib_module_names else home
     try:
-        pickled, (identity, modules) = cloudpickle.dumps(function), fingerprint(function)
+        identity, modules = fingerprint(function)
+        changed = session.changed_settings(function, collect(modules, home).sources)
+        values = {place: setting.value for place, setting in changed.items()}
+        if values:
+            what += f", with this session's {', '.join(map(session.label, values))},"
+            modules |= fingerprint(values)[1]
+        sent = pickled((function, values))
     except (pickle.PicklingError, TypeError) as error:
-        raise SweepError(f"{name} cannot be sent to a worker process: {error}") from None
+        raise SweepError(f"{what} cannot be sent to a worker process: {error}") from None
     # Cells are known by how they differ from these, and the file may have changed since its import.
     identity += repr(Parameters(function, {}).defaults)
-    home = (getattr(function, "__module__", None) or "").partition(".")[0]
-    sources = collect(modules, home="" if home in sys.stdlib_module_names else home)
-    return Code(name, package, pickled, identity, sources, tuple(sys.path))
+    settings = {session.label(place): setting.digest for place, setting in changed.items()}
+    sources, installed = collect(modules, home)
+    return Code(
+        name, package, sent, versions(installed), identity, settings, sources, tuple(sys.path)
+    )
 
 
 def from_reference(reference: str, folder: Path, package: str) -> tuple[Code, Callable[..., Any]]:
@@ -75,38 +112,34 @@ def from_reference(reference: str, folder: Path, package: str) -> tuple[Code, Ca
     home, path_before, loaded_before = module_name.partition(".")[0], sys.path[:], {*sys.modules}
     sys.path.insert(0, str(folder))
     importlib.invalidate_caches()
-    sources = collect([module_name], home)
-    finder = SnapshotFinder(sources)
-    hidden = {name: sys.modules.pop(name) for name in sources if name in sys.modules}
-    sys.meta_path.insert(0, finder)
     try:
-        module = _import(module_name, folder)
-        # Importing may have changed the search path, or loaded modules by a computed name.
-        new = {n: getattr(sys.modules[n], "__dict__", {}) for n in {*sys.modules} - loaded_before}
-        files = {name: members.get("__file__") for name, members in new.items()}
-        loaded = [name for name, file in files.items() if file and not is_installed(file)]
-        sources = collect([module_name, *loaded], home) | sources
-        search_path = tuple(sys.path)
+        sources = collect([module_name], home).sources
+        with fresh_imports(sources, [module_name]):
+            module = sys.modules[module_name]
+            # Importing may have changed the search path, or loaded modules by a computed name.
+            new = {
+                n: getattr(sys.modules[n], "__dict__", {}) for n in {*sys.modules} - loaded_before
+            }
+            files = {name: members.get("__file__") for name, members in new.items()}
+            loaded = [name for name, file in files.items() if file and not is_installed(file)]
+            more, installed = collect([module_name, *loaded], home)
+            libraries, search_path = versions(installed), tuple(sys.path)
+    except SweepError as error:
+        missing = error.__cause__
+        if isinstance(missing, ModuleNotFoundError) and f"{module_name}.".startswith(
+            f"{missing.name}."
+        ):
+            beside = [path.stem for path in sorted(folder.glob("*.py"))]
+            raise SweepError(unknown(f"module in {folder}:", module_name, beside)) from None
+        raise
     finally:
-        sys.meta_path.remove(finder)
         sys.path[:] = path_before
-        for own in sources:
-            if own not in loaded_before or own in hidden:
-                sys.modules.pop(own, None)
-        sys.modules.update(hidden)
+    for own in more.keys() - loaded_before:
+        sys.modules.pop(own, None)
     function = getattr(module, name, None)
     if not callable(function):
         functions = [key for key, value in vars(module).items() if callable(value)]
         raise SweepError(unknown(f"function in {module_name}:", name, functions))
     reference = f"{module_name}:{name}"
-    return Code(reference, package, reference, "", sources, search_path), function
-
-
-def _import(name: str, folder: Path) -> Any:
-    try:
-        return importlib.import_module(name)
-    except (Exception, SystemExit) as error:
-        if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
-            beside = [path.stem for path in sorted(folder.glob("*.py"))]
-            raise SweepError(unknown(f"module in {folder}:", name, beside)) from None
-        raise SweepError(f"importing {name} failed: {explain(error)}") from error
+    code = Code(reference, package, reference, libraries, "", {}, more | sources, search_path)
+    return code, function

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from infobench.harness.claim import Claim
@@ -14,8 +15,9 @@ from infobench.harness.default_plots import default_plots
 from infobench.harness.errors import explain
 from infobench.harness.figures import save_figure
 from infobench.harness.outcome import Finding, Outcome, judge
-from infobench.harness.rules import HOLDS, INCONCLUSIVE, FailureRate, Rule
+from infobench.harness.rules import HOLDS, INCONCLUSIVE, InferredFailureRate, Rule
 from infobench.harness.table import Table, write_csv
+from infobench.harness.trial import describe
 
 DIGITS = 6  # of summaries; results.csv keeps every digit
 MOST_CELLS_SHOWN = 100
@@ -32,6 +34,7 @@ class Summary:
     findings: Sequence[Finding]
     headline: Finding | None
     counterexample: str
+    judged: str
     cells: int
     cell_verdicts: Mapping[str, int]
     trials: int
@@ -59,7 +62,41 @@ class Summary:
 def rules_for(table: Table, claim: Claim | None) -> Sequence[Rule]:
     if claim:
         return claim.rules
-    return [FailureRate()] if {"failed", "bound"} <= set(table.returned) else []
+    return [InferredFailureRate()] if _asks_for_a_verdict(table) and not _varying(table) else []
+
+
+def what_was_judged(outcome: Outcome, claim: Claim | None) -> str:
+    """An inferred rule in full, with the rate that was measured; or why there is no verdict."""
+    table = outcome.table
+    if claim or not _asks_for_a_verdict(table):
+        return ""
+    share = f"{100 * table.measured['failed'].astype(float).mean():.3g}% of trials failed"
+    if not outcome.verdict:
+        return (
+            f"No verdict: 'bound' varies {_varying(table)}, so it is no claimed probability of "
+            f"failure; {share}. If no trial may fail, return bound = 0."
+        )
+    found = outcome.headline
+    if np.isnan(found.bound):
+        return f"P(failed) ≤ bound is not judged, since no cell has a bound below 1; {share}"
+    ending = "holds" if found.verdict == HOLDS else f"is {found.verdict}"
+    where = f" (at {found.where})" if len(table.cells) > 1 else ""
+    rate = f"{100 * found.measured:.3g}% of trials failed"
+    return f"P(failed) ≤ {found.bound:.6g} {ending}; {rate}{where}"
+
+
+def _asks_for_a_verdict(table: Table) -> bool:
+    return {"failed", "bound"} <= set(table.returned)
+
+
+def _varying(table: Table) -> str:
+    """Where `bound` differs among a cell's trials by more than rounding; "" if it never does."""
+    bounds = table.measured["bound"].astype(float)
+    cells = bounds.groupby(table.cell[bounds.index]).agg(["min", "max"])
+    for cell, low, high in cells[cells["min"] < cells["max"] * (1 - 1e-9)].head(1).itertuples():
+        where = describe(table.parameters_of(cell))
+        return f"from {low:.6g} to {high:.6g} within one cell{f' ({where})' if where else ''}"
+    return ""
 
 
 def export_claim(
@@ -67,7 +104,7 @@ def export_claim(
 ) -> Summary:
     """Write `ID.csv` and `ID.png`."""
     outcome = judge(table, claim.rules)
-    write_csv(cell_table(outcome), folder / f"{claim.id}.csv", DIGITS)
+    write_csv(cell_table(outcome), folder / f"{claim.id}.csv", DIGITS, exact=table.cells.columns)
     summary = _summarise(outcome, settings, seconds, claim)
     _add_claim_figures(summary, table, claim, folder)
     return summary
@@ -80,7 +117,7 @@ def export_sweep(
     write_csv(table.frame, folder / "results.csv")
     outcome = judge(table, rules_for(table, claim))
     cells = cell_table(outcome)
-    write_csv(cells, folder / "cells.csv", DIGITS)
+    write_csv(cells, folder / "cells.csv", DIGITS, exact=table.cells.columns)
     summary = _summarise(outcome, settings, seconds, claim)
     summary.first_cells = cells.head(MOST_CELLS_SHOWN)
     (folder / "plots").mkdir(exist_ok=True)
@@ -135,6 +172,7 @@ def _summarise(
         findings=outcome.findings,
         headline=outcome.headline if outcome.verdict else None,
         counterexample=outcome.counterexample,
+        judged=what_was_judged(outcome, claim),
         cells=len(table.cells),
         cell_verdicts=outcome.count_cells() if outcome.verdict else {},
         trials=len(table.frame),

@@ -1,7 +1,9 @@
 """The parameters that an experiment takes, and the check of a grid's values against them."""
 
 import inspect
+import os
 import typing
+from annotationlib import Format
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import Any, Literal
@@ -19,7 +21,9 @@ class Parameters:
     """Read from a function's signature: names, defaults, and annotations where it has them."""
 
     def __init__(self, function: Callable[..., Any], checks: Checks) -> None:
-        declared = inspect.signature(function).parameters.values()
+        declared = inspect.signature(
+            function, annotation_format=Format.FORWARDREF
+        ).parameters.values()
         by_name = [p for p in declared if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
         self._takes_any = any(p.kind is p.VAR_KEYWORD for p in declared)
         if not self._takes_any and "rng" not in (p.name for p in by_name):
@@ -27,6 +31,11 @@ class Parameters:
         self._declared = {p.name: p for p in by_name if p.name != "rng"}
         self._checks = checks
         self._globals = getattr(inspect.unwrap(function), "__globals__", {})
+        self.default_paths = {
+            p.name: os.fspath(p.default)
+            for p in by_name
+            if isinstance(p.default, str | os.PathLike)
+        }
         self.defaults = {
             p.name: p.default for p in by_name if isinstance(p.default, int | float | str)
         }
@@ -69,7 +78,7 @@ class Parameters:
         holder = type("Holder", (), {"__annotations__": {name: parameter.annotation}})
         try:
             return typing.get_type_hints(holder, self._globals, {}, include_extras=True)[name]
-        except NameError, SyntaxError, TypeError:  # meant for a type checker or a reader only
+        except Exception:  # meant for a type checker or a reader only
             return Any
 
 

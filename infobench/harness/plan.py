@@ -1,16 +1,20 @@
 """A sweep that has passed every check and is ready to run."""
 
 import hashlib
-from collections.abc import Callable
-from dataclasses import dataclass
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
-from infobench.harness.cells import DATA, Cell, Cells
+from infobench.harness.cells import Cell, Cells
 from infobench.harness.claim import Claim
 from infobench.harness.definition import Definition
+from infobench.harness.errors import SweepError
 from infobench.harness.experiment import from_claim, from_function, from_reference
 from infobench.harness.parameters import Checks
+from infobench.harness.watch.hooks import absolute
 from infobench.harness.worker import Job
 
 
@@ -27,10 +31,8 @@ class Plan:
         return self.job.code.digest
 
     def key(self, cell: Cell) -> bytes:
-        """All that a cell's values depend on: its seed and parameters, the code and the data."""
-        file = self.job.files.get(cell.parameters.get(DATA, ""))
-        inputs = self.code_digest + (file.digest if file else "")
-        return hashlib.blake2b(cell.entropy + inputs.encode(), digest_size=16).digest()
+        """A cell's seed and parameters, and the code. Each trial has its own record of files."""
+        return hashlib.blake2b(cell.entropy + self.code_digest.encode(), digest_size=16).digest()
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -42,8 +44,31 @@ class Plan:
             "seed": self.cells.seed,
             "grids": [{"trials": grid.trials, **grid.axes} for grid in self.cells.grids],
             "exclude": self.cells.exclude,
-            "data": {name: file.digest for name, file in self.job.files.items()},
+            "parts": self.job.code.parts,
         }
+
+    def change_from(self, earlier: Mapping[str, Any]) -> str:
+        """Why trials of a sweep with the `earlier` settings are not trials of this one."""
+        before, now = earlier.get("parts", {}), self.settings["parts"]
+        changed = [name for name in now | before if before.get(name) != now.get(name)]
+        if "infobench" in changed:  # and with it, perhaps, how the other parts are known
+            changed = ["infobench"]
+        changed += ["the seed"] * (earlier["seed"] != self.cells.seed)
+        if not changed:
+            return "the grid no longer has them"
+        more = f" and {len(changed) - 3} more" * (len(changed) > 3)
+        return f"{', '.join(changed[:3])}{more} {'has' if len(changed) == 1 else 'have'} changed"
+
+    def writing(self, folder: Path) -> Plan:
+        """With the sweep's own files in this folder, which no trial depends on."""
+        names = ("store.sqlite", "results.csv", "cells.csv", "report.html", "plots")
+        outputs = tuple(os.path.join(absolute(folder), name) for name in names)
+        for (name, value), paths in self.job.paths.named.items():
+            if {*map(os.path.realpath, paths)} & {*map(os.path.realpath, outputs[:4])}:
+                raise SweepError(
+                    f"the results would overwrite the {name} file {value}; use another folder"
+                )
+        return replace(self, job=replace(self.job, outputs=(*outputs[:4], outputs[4] + os.sep)))
 
 
 def make_plan(
@@ -63,4 +88,6 @@ def make_plan(
         claim = find_claim(experiment)
         code, function = from_claim(claim, package), claim.measure
     cells = Cells(definition, function, claim_checks if code.is_claim else {})
-    return Plan(name, Job(code, cells.files, definition.time_limit), cells)
+    homes = [code.sources[name].path for name in sorted(code.sources) if "." not in name]
+    anchors = (os.getcwd(), str(definition.folder), *map(os.path.dirname, homes))
+    return Plan(name, Job(code, cells.paths, anchors, definition.time_limit), cells)

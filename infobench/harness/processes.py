@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Any, Protocol
 
@@ -21,7 +22,10 @@ from infobench.kernels.threads import thread_count
 
 Deliver = Callable[[Task, Result], None]
 
-_START = "import sys; sys.path[:] = sys.argv[1:]; import infobench.harness.worker as w; w.serve()"
+_START = """import sys
+scratch, *sys.path[:] = sys.argv[1:]
+from infobench.harness.worker import serve
+serve(scratch)"""
 # Libraries' sums change with their thread count, and a value must not depend on the job count.
 _ONE_THREAD = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR")
 
@@ -31,7 +35,10 @@ class Backend(Protocol):
         """How many batches to keep under way."""
 
     def submit(self, job: Job, tasks: list[Task], deliver: Deliver) -> Future[Any]:
-        """Run the first few tasks, at least one, and deliver their results in order."""
+        """Run the first few tasks, and deliver their results in order.
+
+        The future's result is true if they were lost with their host, by the fault of any batch.
+        """
 
     def close(self) -> None:
         """End all work at once."""
@@ -41,12 +48,15 @@ class Worker:
     def __init__(self, threads: int) -> None:
         limits = {f"{library}_NUM_THREADS": "1" for library in _ONE_THREAD}
         limits |= {"VECLIB_MAXIMUM_THREADS": "1", "NUMBA_NUM_THREADS": str(threads)}
+        self._scratch = TemporaryDirectory(prefix="infobench-", ignore_cleanup_errors=True)
         self.process: Any = subprocess.Popen(
-            [sys.executable, "-c", _START, *map(str, sys.path)],
+            [sys.executable, "-c", _START, self._scratch.name, *map(str, sys.path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**os.environ, **limits, "PYTHONHASHSEED": "0"},
-            start_new_session=True,  # Ctrl-C is for the sweep to handle
+            # Ctrl-C is for the sweep to handle. Windows has the second way, and others the first.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         self._job: Job | None = None
         self._killed = False
@@ -63,7 +73,7 @@ class Worker:
             while (answer := pickle.load(self.process.stdout)) is not None:
                 deliver(tasks[done], Result(*answer))
                 done, since = done + 1, perf_counter()
-        except EOFError, BrokenPipeError, pickle.UnpicklingError:
+        except EOFError, OSError, pickle.UnpicklingError:  # a dead pipe is EINVAL on Windows
             status = self.process.wait()
             if not self._killed and done < len(tasks):
                 seconds = perf_counter() - since if since else 0.0
@@ -84,6 +94,7 @@ class Worker:
         self.process.stdout.close()
         with suppress(OSError):
             self.process.stdin.close()
+        self._scratch.cleanup()
 
 
 def _cause(status: int, seconds: float, limit: float | None) -> str:

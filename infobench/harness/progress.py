@@ -1,6 +1,7 @@
 """The progress bar, and failures as they happen, on the standard error stream."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 from rich import progress as bars
@@ -9,7 +10,7 @@ from rich.console import Console
 from infobench.harness.trial import FAILED, Result, describe
 from infobench.harness.worker import Task
 
-_MOST_SHOWN = 20
+_MOST_SHOWN, _MOST_CAUSES = 20, 5
 
 
 class Progress:
@@ -44,6 +45,15 @@ class Progress:
         if done:
             self.say(f"{done} of {total} trials are stored already.")
         self._bar.update(self._task, completed=done, total=total)
+
+    def dropped(self, counts: Mapping[str, int]) -> None:
+        """Say how many stored trials no longer count, for each of the commonest causes."""
+        causes = Counter(counts).most_common()
+        if rest := sum(count for _, count in causes[_MOST_CAUSES:]):
+            causes[_MOST_CAUSES:] = [("other files have changed", rest)]
+        for cause, count in causes:
+            trials = "1 stored trial is" if count == 1 else f"{count} stored trials are"
+            self.say(f"{trials} dropped, because {cause}.")
 
     def advance(self, results: Sequence[tuple[Task, Result]]) -> None:
         self._bar.advance(self._task, len(results))

@@ -90,6 +90,18 @@ class FailureRate(Rule):
         return cells
 
 
+class InferredFailureRate(FailureRate):
+    """The rule for a sweep that states none, but returns `failed` and `bound`.
+
+    A bound of 0 says that no trial may fail.
+    """
+
+    def judge(self, trials: pd.DataFrame) -> pd.DataFrame:
+        cells = super().judge(trials)
+        cells.loc[(cells["bound"] == 0) & (cells["measured"] == 0), "verdict"] = HOLDS
+        return cells
+
+
 @dataclass(frozen=True)
 class MeanAtMost(Rule):
     """The expectation of `value` is at most that of `bound`, by Student's interval.

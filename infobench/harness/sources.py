@@ -1,19 +1,20 @@
 """A snapshot of the user's own modules: what is hashed is what runs, here and on any worker."""
 
 import ast
-import hashlib
-import site
+import importlib
 import sys
-import sysconfig
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
-from importlib.abc import MetaPathFinder, SourceLoader
+from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, PathFinder
-from importlib.util import resolve_name, spec_from_file_location
+from importlib.util import resolve_name
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-_PACKAGE = Path(__file__).parents[1]
+from infobench.harness.errors import SweepError, explain
+from infobench.harness.libraries import PACKAGE, is_installed
+from infobench.harness.watch.hooks import SnapshotFinder
+from infobench.harness.watch.records import name_of
 
 
 class Source(NamedTuple):
@@ -21,15 +22,15 @@ class Source(NamedTuple):
     text: bytes | None  # None for a folder with no __init__.py
 
 
-def package_digest() -> str:
-    """A hash of infobench's Python source, as it stands on disk."""
-    files = {p.relative_to(_PACKAGE).as_posix(): p.read_bytes() for p in _PACKAGE.rglob("*.py")}
-    return hashlib.sha256(repr(sorted(files.items())).encode()).hexdigest()
+class Imports(NamedTuple):
+    sources: dict[str, Source]
+    installed: dict[str, str]  # the paths of the libraries that they import, by name
 
 
-def collect(names: Iterable[str], home: str) -> dict[str, Source]:
+def collect(names: Iterable[str], home: str) -> Imports:
     """These modules and all that they import, less installed libraries other than `home`."""
     sources: dict[str, Source] = {}
+    installed: dict[str, str] = {}
     folders: dict[str, list[str] | None] = {"": sys.path}
 
     def visit(name: str) -> None:
@@ -41,14 +42,17 @@ def collect(names: Iterable[str], home: str) -> dict[str, Source]:
             return
         folders[name] = None
         within = folders[parent]
-        if not within or top in (_PACKAGE.name, "__main__", *sys.builtin_module_names):
+        if not within or top in (PACKAGE.name, "__main__", *sys.builtin_module_names):
             return
         spec = PathFinder.find_spec(name.rpartition(".")[2], within)
         if spec is None:
             return
         locations = _locations(spec, within)
         path = spec.origin or locations[0]
-        if (top != home and is_installed(path)) or (spec.origin and not path.endswith(".py")):
+        if top != home and is_installed(path):
+            installed[top] = path
+            return
+        if spec.origin and not path.endswith(".py"):
             return
         folders[name] = locations
         sources[name] = source = Source(path, Path(path).read_bytes() if spec.origin else None)
@@ -59,19 +63,29 @@ def collect(names: Iterable[str], home: str) -> dict[str, Source]:
         visit(name)
     # A bare folder counts only for the modules in it: it may just share a library's name.
     holding = [name for name, source in sources.items() if source.text is not None]
-    return {n: s for n, s in sources.items() if any(f"{m}.".startswith(f"{n}.") for m in holding)}
+    kept = {n: s for n, s in sources.items() if any(f"{m}.".startswith(f"{n}.") for m in holding)}
+    return Imports(kept, installed)
 
 
-def is_installed(path: str) -> bool:
-    return Path(path).resolve().as_posix().startswith(_library_folders(*map(str, sys.path)))
-
-
-@cache
-def _library_folders(*search_path: str) -> tuple[str, ...]:
-    folders = [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
-    # Clusters put their libraries on PYTHONPATH.
-    folders += [folder for folder in search_path if any(Path(folder).glob("*.dist-info"))]
-    return tuple(f"{Path(folder).resolve().as_posix()}/" for folder in folders)
+@contextmanager
+def fresh_imports(sources: Mapping[str, Source], names: Iterable[str]) -> Iterator[None]:
+    """Import these modules from the snapshot, and afterwards put this process's own ones back."""
+    path_before, finder = sys.path[:], SnapshotFinder(sources)
+    hidden = {name: sys.modules.pop(name) for name in sources if name in sys.modules}
+    sys.meta_path.insert(0, finder)
+    try:
+        for name in names:
+            try:
+                importlib.import_module(name)
+            except (Exception, SystemExit) as error:
+                raise SweepError(f"importing {name} failed: {explain(error)}") from error
+        yield
+    finally:
+        sys.meta_path.remove(finder)
+        sys.path[:] = path_before
+        for name in sources:
+            sys.modules.pop(name, None)
+        sys.modules.update(hidden)
 
 
 def _locations(spec: ModuleSpec, within: list[str]) -> list[str]:
@@ -82,7 +96,8 @@ def _locations(spec: ModuleSpec, within: list[str]) -> list[str]:
 
 def _imports(source: Source, package: str) -> Iterator[str]:
     try:
-        nodes = list(ast.walk(ast.parse(source.text or b"")))
+        with warnings.catch_warnings(action="ignore"):
+            nodes = list(ast.walk(ast.parse(source.text or b"")))
     except SyntaxError, ValueError:  # reported if the module is ever imported
         return
     for node in nodes:
@@ -102,30 +117,4 @@ def _imports(source: Source, package: str) -> Iterator[str]:
 
 
 def _imports_by_name(node: ast.AST) -> bool:
-    return getattr(node, "attr", getattr(node, "id", "")) in ("import_module", "__import__")
-
-
-class SnapshotFinder(MetaPathFinder):
-    """Serves imports from a snapshot. Modules keep their own `__file__`."""
-
-    def __init__(self, sources: Mapping[str, Source]) -> None:
-        self._sources = sources
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        source = self._sources.get(name)
-        if source is None:
-            return None
-        folders = {"submodule_search_locations": [source.path]} if source.text is None else {}
-        loader: Any = _Loader(source)
-        return spec_from_file_location(name, source.path, loader=loader, **folders)
-
-
-class _Loader(SourceLoader):
-    def __init__(self, source: Source) -> None:
-        self._source = source
-
-    def get_filename(self, fullname: str) -> str:
-        return self._source.path
-
-    def get_data(self, path: str) -> bytes:
-        return (self._source.text or b"") if path == self._source.path else Path(path).read_bytes()
+    return name_of(node) in ("import_module", "__import__")

@@ -1,48 +1,27 @@
-"""The SQLite file that keeps every trial ever run in a folder."""
+"""Every trial ever run in a folder, and which of them still hold."""
 
 import json
+import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
-from infobench.harness.errors import SweepError, SweepStopped
 from infobench.harness.plan import Plan
+from infobench.harness.store_file import FILE_NAME, connect, upgrade
 from infobench.harness.table import Table, build_table, chunks
 from infobench.harness.trial import Result
+from infobench.harness.watch.ledger import Ledger
+from infobench.harness.watch.records import Entry, Inputs, News
 from infobench.harness.worker import Task
 
-FILE_NAME = "store.sqlite"
-VERSION = 1
-_APPLICATION = int.from_bytes(b"infb")
 _PAGE = 1000
-
-# The default journal is kept: unlike the write-ahead log, it works on a network file system.
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE runs (id INTEGER PRIMARY KEY, provenance TEXT NOT NULL);
-CREATE TABLE code (digest TEXT PRIMARY KEY, experiment TEXT NOT NULL, sources TEXT NOT NULL);
-CREATE TABLE cells (
-    id INTEGER PRIMARY KEY, key BLOB NOT NULL UNIQUE, code TEXT NOT NULL REFERENCES code,
-    seed TEXT NOT NULL, parameters TEXT NOT NULL);
-CREATE TABLE trials (
-    cell INTEGER REFERENCES cells, trial INTEGER, run INTEGER NOT NULL REFERENCES runs,
-    status TEXT NOT NULL, message TEXT NOT NULL, measures TEXT NOT NULL, seconds REAL NOT NULL,
-    PRIMARY KEY (cell, trial)) WITHOUT ROWID;
--- What was last asked for. Exports show these cells only.
-CREATE TABLE sweeps (name TEXT PRIMARY KEY, run INTEGER NOT NULL, settings TEXT NOT NULL);
-CREATE TABLE planned (
-    sweep TEXT, position INTEGER, cell INTEGER NOT NULL REFERENCES cells, trials INTEGER NOT NULL,
-    parameters TEXT NOT NULL, entropy BLOB NOT NULL, PRIMARY KEY (sweep, position)) WITHOUT ROWID;
-CREATE TABLE plots (name TEXT PRIMARY KEY);
-PRAGMA application_id = {_APPLICATION};
-PRAGMA user_version = {VERSION};
-COMMIT;
-"""
+_ID_BYTES = 16
 _FINISHED = "FROM trials t WHERE t.cell = p.cell AND t.trial < p.trials AND t.status != 'failed'"
+_SAME = "t.cell = s.cell AND t.trial = s.trial"
 _UNTRIED, _FAILED, _DONE = range(3)
 _STATES = f"""
     SELECT trial,
@@ -53,46 +32,19 @@ _STATES = f"""
 
 @contextmanager
 def open_store(folder: Path, *, write: bool) -> Iterator[Store]:
-    """One writer at a time. The system frees its lock however its process ends."""
-    path = folder / FILE_NAME
-    with ExitStack() as stack:
-        if write:
-            try:
-                folder.mkdir(parents=True, exist_ok=True)
-                stack.enter_context(FileLock(folder / f"{FILE_NAME}.lock", timeout=0))
-            except Timeout:
-                raise SweepError(f"another sweep is running in {folder}; wait for it") from None
-            except OSError as error:
-                raise SweepError(f"cannot write to the folder {folder}: {error.strerror}") from None
-        elif not path.is_file():
-            raise SweepError(f"{folder} holds no sweep: it has no {FILE_NAME}")
-        try:
-            connection = stack.enter_context(closing(sqlite3.connect(path, timeout=600)))
-            _check_format(connection, path, write)
-            yield Store(connection)
-        except sqlite3.OperationalError as error:
-            raise SweepStopped(f"cannot use {path}: {error}") from None
-        except sqlite3.DatabaseError as error:
-            raise SweepError(
-                f"{path} is damaged ({error}); move it, or use another folder"
-            ) from None
+    with connect(folder, write=write) as connection:
+        yield Store(connection)
 
 
-def _check_format(connection: sqlite3.Connection, path: Path, write: bool) -> None:
-    application, version, tables = (
-        connection.execute(query).fetchone()[0]
-        for query in (
-            "PRAGMA application_id",
-            "PRAGMA user_version",
-            "SELECT count(*) FROM sqlite_master",
-        )
-    )
-    if write and not tables:
-        connection.executescript(_SCHEMA)
-    elif application != _APPLICATION:
-        raise SweepError(f"{path} is not the store of a sweep")
-    elif version != VERSION:
-        raise SweepError(f"{path} has format {version}, and this infobench reads format {VERSION}")
+@contextmanager
+def scratch_store(folder: Path) -> Iterator[Store]:
+    """A copy of the folder's store, or an empty one, that is thrown away."""
+    with closing(sqlite3.connect("")) as copy:
+        if (folder / FILE_NAME).is_file():
+            with connect(folder, write=False) as connection:
+                connection.backup(copy)
+        upgrade(copy)
+        yield Store(copy)
 
 
 class Store:
@@ -100,19 +52,93 @@ class Store:
         self._db = connection
         self._run: int | None = None
 
-    def begin(self, plans: Iterable[Plan], provenance: Mapping[str, str]) -> None:
-        """Record a run, and make these plans the ones that are run and exported."""
+    def begin(self, plans: Sequence[Plan], provenance: Mapping[str, str]) -> Counter[str]:
+        """Record a run, and make these plans the ones that are run and exported.
+
+        Returns how many of the trials that were exported no longer are, by cause.
+        """
+        dropped: Counter[str] = Counter()
         with self._db:
             record = json.dumps(provenance)
             self._run = self._db.execute("INSERT INTO runs VALUES (NULL, ?)", [record]).lastrowid
             for plan in plans:
                 settings = json.dumps(plan.settings)
-                same = "SELECT count(*) FROM sweeps WHERE name = ? AND settings = ?"
-                if not self._one(same, plan.name, settings):
-                    self._select(plan)
+                earlier = self._one("SELECT max(settings) FROM sweeps WHERE name = ?", plan.name)
+                if earlier != settings:
+                    dropped += self._replan(plan, json.loads(earlier or "{}"))
                 self._db.execute(
                     "REPLACE INTO sweeps VALUES (?, ?, ?)", [plan.name, self._run, settings]
                 )
+            return dropped + self.set_stale_aside(plans)  # in the same transaction
+
+    def set_stale_aside(self, plans: Sequence[Plan]) -> Counter[str]:
+        """Set aside the trials whose files have changed, and take back those that hold again."""
+        self._code, job = plans[0].code_digest, plans[0].job
+        rows = self._db.execute("SELECT path, code FROM outputs").fetchall()
+        outputs = [(os.fsdecode(path), code) for path, code in rows]
+        self.ledger = Ledger(
+            self._inputs,
+            job.anchors,
+            (*job.outputs, *job.code.files),
+            written={path for path, code in outputs if code == self._code},
+            outputs={path for path, _ in outputs},
+            filled={path for path, code in outputs if not code},
+        )
+        self._db.create_function("change", 1, self.ledger.change_since)
+        dropped: Counter[str] = Counter()
+        planned = "cell IN (SELECT cell FROM planned WHERE sweep = :name) AND inputs != x''"
+        stale = f"FROM trials WHERE {planned} AND status != 'failed' AND change(inputs) != ''"
+        with self._db:
+            for name in ({"name": plan.name} for plan in plans):
+                for table in ("trials", "set_aside"):  # files are read here, where Ctrl-C works
+                    query = f"SELECT DISTINCT inputs FROM {table} WHERE {planned}"
+                    for (id,) in self._db.execute(query, name).fetchall():
+                        self.ledger.change_since(id)
+                query = f"SELECT change(inputs), count(*) {stale} GROUP BY 1"
+                dropped.update(dict(self._db.execute(query, name).fetchall()))
+                for statement in (
+                    f"REPLACE INTO set_aside SELECT * {stale}",
+                    f"DELETE {stale}",
+                    f"""REPLACE INTO trials SELECT * FROM set_aside s WHERE {planned}
+                    AND NOT EXISTS (SELECT 1 FROM trials t WHERE {_SAME} AND status != 'failed')
+                    AND change(inputs) = ''""",
+                    f"""DELETE FROM set_aside AS s WHERE {planned}
+                    AND EXISTS (SELECT 1 FROM trials t WHERE {_SAME} AND t.inputs = s.inputs)""",
+                ):
+                    self._db.execute(statement, name)
+        return dropped
+
+    def _inputs(self, id: bytes) -> Inputs | None:
+        query = "SELECT parents, entries, anchors FROM inputs WHERE id = ?"
+        for parents, entries, anchors in self._db.execute(query, [id]).fetchall():
+            ids = tuple(map(bytes, batched(parents, _ID_BYTES, strict=True)))
+            read = tuple(Entry(*entry) for entry in json.loads(entries))
+            return Inputs(id, ids, read, tuple(json.loads(anchors)))
+        return None
+
+    def learn(self, reports: Iterable[News]) -> None:
+        """Keep what workers tell of files. `add` commits it, with the trials that it is about."""
+        for news in reports:
+            self.ledger.learn(news)
+            self._db.executemany(
+                "INSERT OR IGNORE INTO inputs VALUES (?, ?, ?, ?)",
+                (
+                    (id, b"".join(parents), json.dumps(entries), json.dumps(anchors))
+                    for id, parents, entries, anchors in news.inputs
+                ),
+            )
+            for paths, code in ((news.written, self._code), (news.filled, "")):
+                rows = ((os.fsencode(path), code) for path in paths)
+                self._db.executemany("INSERT OR IGNORE INTO outputs VALUES (?, ?)", rows)
+
+    def _replan(self, plan: Plan, earlier: Mapping[str, Any]) -> Counter[str]:
+        finished = f"SELECT cell, (SELECT count(*) {_FINISHED}) FROM planned p WHERE sweep = ?"
+        before = Counter(dict(self._db.execute(finished, [plan.name]).fetchall()))
+        self._select(plan)
+        if not before.total():
+            return Counter()
+        lost = (before - Counter(dict(self._db.execute(finished, [plan.name]).fetchall()))).total()
+        return Counter({plan.change_from(earlier): lost})
 
     def _select(self, plan: Plan) -> None:
         code, seed = plan.job.code, str(plan.cells.seed)
@@ -137,9 +163,10 @@ class Store:
         query = f"SELECT sum((SELECT count(*) {_FINISHED})), sum(trials) FROM planned p"
         return self._db.execute(f"{query} WHERE sweep = ?", [name]).fetchone()
 
-    def finished_in(self, key: bytes, trials: int) -> int:
-        cell = "(SELECT id AS cell, ? AS trials FROM cells WHERE key = ?) p"
-        return self._one(f"SELECT sum((SELECT count(*) {_FINISHED})) FROM {cell}", trials, key) or 0
+    def unfinished(self, name: str) -> list[int]:
+        """How many trials each of a sweep's cells has yet to run."""
+        query = f"SELECT trials - (SELECT count(*) {_FINISHED}) FROM planned p WHERE sweep = ?"
+        return [count for (count,) in self._db.execute(f"{query} ORDER BY position", [name])]
 
     def pending(self, name: str) -> Iterator[Task]:
         """The trials that are missing or have failed. No query stays open between them."""
@@ -162,11 +189,11 @@ class Store:
 
     def add(self, results: Iterable[tuple[Task, Result]]) -> None:
         rows = (
-            (task.cell, task.trial, self._run, r.status, r.message, json.dumps(r.values), r.seconds)
+            (*task[:2], self._run, r.status, r.message, json.dumps(r.values), r.seconds, r.inputs)
             for task, r in results
         )
         with self._db:
-            self._db.executemany("REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+            self._db.executemany("REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
     def sweeps(self) -> dict[str, dict[str, Any]]:
         """The settings of the sweeps of the last run, by name."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
+from pandas.api.types import infer_dtype, is_numeric_dtype
 
 from infobench.harness.trial import FAILED, OK
 from infobench.tables.drafts import replacing
@@ -19,6 +19,7 @@ from infobench.tables.writing import write_rows
 Row = tuple[int, int, str, str, dict[str, Any]]
 
 _CHUNK_ROWS = 5000
+_NUMBERS = ("integer", "integer-na", "mixed-integer-float")
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,11 @@ class Table:
 
     @cached_property
     def measured(self) -> pd.DataFrame:
-        """The trials that ran to their end."""
+        """The trials that ran to their end, for arithmetic: huge integers are floats."""
         ok = self.frame["status"] == OK
-        return self.frame if ok.all() else self.frame[ok]
+        frame = self.frame if ok.all() else self.frame[ok]
+        huge = [name for name in frame if frame[name].dtype == object and _is_numeric(frame[name])]
+        return frame.astype(dict.fromkeys(huge, float))
 
     @cached_property
     def failures(self) -> int:
@@ -47,12 +50,12 @@ class Table:
 
     def means(self) -> pd.DataFrame:
         """Each measure's mean in each cell."""
-        return self.frame[self.measures].groupby(self.cell).mean().add_prefix("mean_")
+        return self.frame[self.measures].astype(float).groupby(self.cell).mean().add_prefix("mean_")
 
 
 def build_table(cells: Iterable[dict[str, Any]], rows: Iterable[Row], planned: int) -> Table:
     """Collect rows in chunks, so that only a few are ever held as Python objects."""
-    settings = _stack([pd.DataFrame(chunk) for chunk in chunks(cells)])
+    settings = _stack([_frame(chunk) for chunk in chunks(cells)])
     heads, values = [], []
     for chunk in chunks(rows):
         cell, trial, status, message, measured = zip(*chunk, strict=True)
@@ -60,10 +63,10 @@ def build_table(cells: Iterable[dict[str, Any]], rows: Iterable[Row], planned: i
         names = {name: name for name in status}
         head = {"trial": trial, "status": [names[name] for name in status], "message": message}
         heads.append(pd.DataFrame({"cell": cell, **head}))
-        values.append(pd.DataFrame(list(measured)))
+        values.append(_frame(measured))
     own = _stack(heads).reindex(columns=["cell", "trial", "status", "message"])
     found = _stack(values)
-    returned = [name for name in found if is_numeric_dtype(found[name])]
+    returned = [name for name in found if _is_numeric(found[name])]
     position = own["cell"].to_numpy(dtype=np.intp)
     parameters = settings.take(position).reset_index(drop=True)
     for name in found.columns.intersection(settings.columns):
@@ -80,8 +83,27 @@ def chunks[Item](items: Iterable[Item]) -> Iterator[tuple[Item, ...]]:
     return batched(items, _CHUNK_ROWS, strict=False)
 
 
+def _frame(rows: Sequence[dict[str, Any]]) -> pd.DataFrame:
+    """Integers that a float would round stay Python's own, whatever else their column holds."""
+    frame = pd.DataFrame(list(rows))
+    for name, column in frame.select_dtypes("number").items():
+        if (column.astype(float).abs() >= 2**53).any():
+            values = [row.get(name, np.nan) for row in rows]
+            if any(type(value) is int and abs(value) > 2**53 for value in values):
+                frame[name] = pd.Series(values, dtype=object)
+    return frame
+
+
 def _stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+    whole = pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+    for name in whole:
+        if whole[name].dtype == object and infer_dtype(whole[name], skipna=False) == "integer":
+            whole[name] = whole[name].infer_objects()
+    return whole
+
+
+def _is_numeric(column: pd.Series) -> bool:
+    return is_numeric_dtype(column) or infer_dtype(column) in _NUMBERS
 
 
 def write_csv(

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from infobench.harness.errors import encodable
+from infobench.harness.watch.records import News
 
 OK, SKIPPED, FAILED = "ok", "skipped", "failed"
 OWN_COLUMNS = ("trial", "status", "message")
@@ -21,6 +22,8 @@ class Result(NamedTuple):
     values: dict[str, Any]
     seconds: float = 0.0
     lost_process: bool = False
+    inputs: bytes = b""  # the id of its record of files
+    news: News | None = None
 
 
 class AssumptionFails(Exception):
@@ -59,7 +62,7 @@ def describe(values: Mapping[str, Any] | None = None, /, **named: Any) -> str:
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, str | bool | np.bool_):
+    if isinstance(value, str | Integral | np.bool_):
         return str(value)
     if np.ndim(value) == 0:
         return f"{value:.10g}"

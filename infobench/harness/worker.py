@@ -6,21 +6,24 @@ cannot run), a result for every trial as it ends, and None.
 
 import os
 import pickle
+import shutil
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from queue import SimpleQueue
 from time import perf_counter
 from typing import IO, Any, NamedTuple
 
-from infobench.harness.cells import DataFile, arguments
+from infobench.harness.cells import Paths
 from infobench.harness.errors import explain
 from infobench.harness.experiment import Code
-from infobench.harness.sources import package_digest
+from infobench.harness.libraries import package_digest
 from infobench.harness.stopwatch import Stopwatch
 from infobench.harness.trial import FAILED, Result, run_trial
+from infobench.harness.watch.witness import Witness
 
 READY = "ready"
 # After this long a worker hands back the rest of its batch, for idle workers to share.
@@ -39,11 +42,14 @@ class Job:
     """What all the trials of a sweep have in common."""
 
     code: Code
-    files: dict[str, DataFile]
+    paths: Paths
+    anchors: tuple[str, ...]  # the folders from which the study may find its files
     time_limit: float | None
+    outputs: tuple[str, ...] = ()  # what the paths of the sweep's own files start with
 
 
-def serve() -> None:
+def serve(scratch: str) -> None:
+    """`scratch` is an empty folder of this process's own."""
     # The pipes move aside, so that the experiment may print, and read nothing.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     nowhere = os.open(os.devnull, os.O_RDWR)
@@ -53,47 +59,57 @@ def serve() -> None:
     if hasattr(os, "register_at_fork"):  # or the experiment's children would hide its crash
         os.register_at_fork(after_in_child=lambda: os.dup2(nowhere, replies.fileno()))
     inbox: SimpleQueue[tuple[Job | None, list[Task]]] = SimpleQueue()
-    threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
+    threading.Thread(target=_listen, args=(requests, inbox, scratch), daemon=True).start()
 
     def reply(message: Any) -> None:
         try:
             replies.write(pickle.dumps(message))
             replies.flush()
         except OSError:
-            os._exit(0)
+            _leave(scratch)
 
-    package, stopwatch = package_digest(), Stopwatch()
+    package, stopwatch, witness = package_digest(), Stopwatch(), Witness(Path(scratch))
     while True:
         new_job, tasks = inbox.get()
         if new_job is not None:
             job = new_job
             try:
-                if job.code.package != package:
-                    raise ImportError("its copy of infobench is not the one that began the sweep")
-                function = job.code.load()
+                job.code.check_installation(package)
+                function = witness.load(job.code, job.outputs, job.anchors)
             except BaseException as error:
                 reply(explain(error))
                 os._exit(1)
         reply(READY)
         deadline = perf_counter() + SLICE_SECONDS
-        for task in tasks:
-            reply(tuple(_attempt(function, job, task, stopwatch)))
-            if perf_counter() > deadline:
+        named = [job.paths.named_by(task.parameters) for task in tasks]
+        for task, own, following in zip(tasks, named, [*named[1:], None], strict=True):
+            witness.expect(own)
+            with witness.watching():
+                result = _attempt(function, job, task, stopwatch)
+            is_late = perf_counter() > deadline
+            reply((*result[:5], *witness.report(is_last=is_late or following != own)))
+            if is_late:
                 break
         reply(None)
 
 
-def _listen(requests: IO[bytes], inbox: SimpleQueue[Any]) -> None:
+def _listen(requests: IO[bytes], inbox: SimpleQueue[Any], scratch: str) -> None:
     with suppress(Exception):
         while True:
             inbox.put(pickle.load(requests))
-    os._exit(0)  # the sweep has gone, even if it was killed
+    _leave(scratch)
+
+
+def _leave(scratch: str) -> None:
+    """The sweep has gone, even if it was killed."""
+    shutil.rmtree(scratch, ignore_errors=True)
+    os._exit(0)
 
 
 def _attempt(function: Callable[..., Any], job: Job, task: Task, stopwatch: Stopwatch) -> Result:
     stopwatch.start(job.time_limit)
     try:
-        given = arguments(task.parameters, job.files)
+        given = job.paths.arguments(task.parameters)
         result = run_trial(
             function, given, task.entropy, task.trial, allow_nan=not job.code.is_claim
         )

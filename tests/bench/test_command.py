@@ -116,3 +116,13 @@ def test_a_lost_row_is_shown(tmp_path):
     table = write_peers({"job": row}, tmp_path).read_text("utf-8")
     assert "| `job` | Other | 2 ms | 1 ms | 0.5× (0.4–0.6) | 2× **missed** | 0 | 3e-04 |" in table
     assert (tmp_path / "peers.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("place", ["elsewhere", "inside"])
+def test_another_repository_is_never_given_our_suite(repository, tmp_path_factory, place):
+    other = tmp_path_factory.mktemp("other") if place == "elsewhere" else repository / "other"
+    other.mkdir(exist_ok=True)
+    os.chdir(other)
+    git("init", "-q")
+    result = CliRunner().invoke(app, ["bench", "--against", "HEAD"])
+    assert (result.exit_code, "not in a clone of infobench" in result.stderr) == (2, True)

@@ -1,9 +1,13 @@
 import math
 import pickle
+import textwrap
 
+import mpmath
 import numba
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 import infobench as ib
@@ -56,7 +60,7 @@ def test_derived_hessians_and_inverses(name):
 def test_close_rows_do_not_cancel():
     p = np.array([0.3, 2.0])
     q = p * (1 + 1e-9)
-    assert_accurate(own_kl(p, q), ib.generalized_kl(p, q), 1e-6)
+    assert_accurate(own_kl(p, q), ib.generalized_kl(p, q), 1e-10)
     assert_accurate(TWINS["itakura_saito"](p, q), ib.itakura_saito(p, q), 1e-12)
 
 
@@ -183,3 +187,94 @@ def test_arrays_are_read_when_the_divergence_is_made():
     D = ib.f_divergence(lambda t: abs(t - 1) ** power[0])
     power[0] = 4
     assert D([0.75, 0.25], [0.5, 0.5]) == 0.25
+
+
+# Each takes `math`, for the library, or `mpmath`, for the exact value.
+GENERATORS = {
+    "entropy": lambda m: (lambda x: x * m.log(x), lambda x: m.log(x) + 1, lambda x: 1 / x),
+    "cancelling": lambda m: (
+        lambda x: 1e6 * (x - m.log(x) - 1),
+        lambda x: 1e6 * (1 - 1 / x),
+        lambda x: 1e6 / x**2,
+    ),
+    "untraced": lambda m: (lambda x: m.cosh(x) - 1, lambda x: m.sinh(x), lambda x: m.cosh(x)),
+    "cubic": lambda m: (lambda x: abs(x) ** 3, lambda x: 3 * x * abs(x), lambda x: 6 * abs(x)),
+}
+# With the slope at 1.
+CONVEX = {
+    "js": (lambda m: lambda t: (t * m.log(t) - (t + 1) * m.log((t + 1) / 2)) / 2, 0),
+    "untraced": (lambda m: lambda t: m.expm1(t - 1) if t < 2 else m.e * (t - 1) - 1, 1),
+    "kinked": (lambda m: lambda t: t * m.log(t) + abs(t - 1), 1),
+    "two-sided": (
+        lambda m: lambda t: t * m.log(t) - t + 1 if t > 1 else 3 * (t * t - 2 * t + 1),
+        0,
+    ),
+    "flat": (lambda m: lambda t: (t - 1) ** 4, 0),
+    "rough": (lambda m: lambda t: abs(t - 1) ** 1.5, 0),
+}
+GAPS = st.builds(
+    lambda power, sign: sign * 10**power, st.floats(-14, -0.5), st.sampled_from([-1, 1])
+)
+seeded = settings(max_examples=150, derandomize=True, deadline=None)
+
+
+@pytest.mark.parametrize("with_hess", [False, True])
+@pytest.mark.parametrize("name", GENERATORS)
+def test_a_users_bregman_divergence_is_accurate_at_any_distance(name, with_hess):
+    own = ib.bregman(*GENERATORS[name](math)[: 2 + with_hess])
+    phi, grad, _ = GENERATORS[name](mpmath)
+
+    @seeded
+    @given(st.floats(-12, 1.5).map(lambda power: 10**power), GAPS)
+    def check(q, gap):
+        with mpmath.workdps(90):
+            p, q = mpmath.mpf(q * (1 + gap)), mpmath.mpf(q)
+            exact = float(phi(p) - phi(q) - grad(q) * (p - q))
+        assert_accurate(own([float(p)], [float(q)]), exact, 1e-9)
+
+    check()
+    if name == "cubic":  # the same curvature at both ends, and none between
+        assert_accurate(own([1e-5], [-1e-5]), 6e-15, 1e-12)
+
+
+@pytest.mark.parametrize("name", CONVEX)
+def test_a_users_f_divergence_is_accurate_at_any_distance(name):
+    build, slope = CONVEX[name]
+    own, f = ib.f_divergence(build(math)), build(mpmath)
+
+    @seeded
+    @given(st.floats(1e-6, 0.5), GAPS)
+    def check(share, gap):
+        p, q = [share * (1 + gap), 1 - share * (1 + gap)], [share, 1 - share]
+        with mpmath.workdps(90):
+            ratios = [mpmath.mpf(a) / b for a, b in zip(p, q, strict=True)]
+            exact = float(sum(b * (f(t) - slope * (t - 1)) for t, b in zip(ratios, q, strict=True)))
+        assert_accurate(own(p, q), exact, 1e-10)
+
+    check()
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "brute", "kdtree"])
+@pytest.mark.parametrize("name", ["js", "generalized_kl"])
+def test_neighbours_among_close_rows_are_those_of_the_built_in_twin(name, algorithm):
+    own = own_kl if name in TWINS else ib.f_divergence(CONVEX[name][0](math))
+    rng = np.random.default_rng(4)
+    X = ib.normalize(rng.dirichlet(np.ones(8)) * (1 + 1e-8 * rng.normal(size=(200, 8))))
+    found, expected = (
+        ib.NearestNeighbors(3, D, algorithm=algorithm).fit(X).kneighbors() for D in (own, name)
+    )
+    assert np.array_equal(found[1], expected[1])
+    assert_accurate(found[0], expected[0], 1e-9)
+    assert_accurate(ib.pairwise(X, divergence=own), ib.pairwise(X, divergence=name), 1e-9)
+
+
+def test_lazy_imports_work_in_a_function_and_in_its_helpers():
+    notebook = {"__name__": "__main__", "numba": numba}
+    source = """
+    lazy import math
+    lazy from numpy import log
+    helper = numba.njit(lambda t: log(t))
+    plain, helped = lambda t: t * math.log(t), lambda t: t * helper(t)"""
+    exec(textwrap.dedent(source), notebook)
+    for f in (notebook["plain"], notebook["helped"]):
+        assert_accurate(ib.f_divergence(f)([0.5, 0.5], [0.2, 0.8]), math.log(1.25), 1e-12)

@@ -1,4 +1,6 @@
+import errno
 import os
+import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -81,7 +83,6 @@ def test_jobs_share_the_cores(tmp_path):
 
 
 def test_values_are_the_same_for_any_jobs_order_or_back_end(tmp_path):
-    distributed = pytest.importorskip("distributed")
     source = """
     from helper import draw
     def run(*, rng, n):
@@ -100,11 +101,8 @@ def test_values_are_the_same_for_any_jobs_order_or_back_end(tmp_path):
     for name in ("study.py", "helper.py", "calls"):  # so the workers have only what is sent
         (tmp_path / name).unlink()
     (tmp_path / "hold").touch()
-    loopback = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
     with (
-        distributed.LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", silence_logs=50, **loopback
-        ) as cluster,
+        local_cluster(n_workers=2, threads_per_worker=1) as cluster,
         ThreadPoolExecutor(1) as background,
     ):
         execution = Execution(scheduler=cluster.scheduler_address)
@@ -126,3 +124,66 @@ def test_a_worker_with_another_infobench_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("infobench.claims.running.package_digest", lambda: "another")
     with pytest.raises(SweepStopped, match="its copy of infobench"):
         ib.sweep(Study(tmp_path).file, out=tmp_path)
+
+
+def local_cluster(**options):
+    distributed = pytest.importorskip("distributed")
+    loopback = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
+    return distributed.LocalCluster(host="127.0.0.1", silence_logs=50, **loopback, **options)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_a_trial_that_kills_its_dask_worker_fails_alone(tmp_path):
+    source = """
+    def run(*, rng, n):
+        if n == 1:
+            os.kill(os.getppid(), signal.SIGKILL)
+        time.sleep(0.3)
+        return {"x": n}
+    """
+    study = Study(tmp_path, source, "[grid]\nn = [0, 1, 2, 3]")
+    with (
+        pytest.importorskip("dask").config.set({"distributed.scheduler.allowed-failures": 0}),
+        local_cluster(n_workers=1, threads_per_worker=2) as cluster,
+    ):
+        trials = ib.sweep(study.file, scheduler=cluster, out=study.out)
+    assert list(trials["status"]) == ["ok", "failed", "ok", "ok"]
+
+
+def test_a_dask_worker_on_another_python_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr("infobench.harness.cluster.PYTHON", "3.99")
+    with (
+        local_cluster(n_workers=1) as cluster,
+        pytest.raises(SweepStopped, match=r"runs Python 3\.\d+, and this sweep 3\.99"),
+    ):
+        ib.sweep(Study(tmp_path).file, scheduler=cluster, out=tmp_path)
+
+
+def test_a_dead_pipe_costs_one_trial_whatever_error_the_system_gives(tmp_path, monkeypatch):
+    def as_on_windows(*_):
+        monkeypatch.undo()
+        for child in psutil.Process().children():
+            if "infobench.harness.worker" in " ".join(child.cmdline()):
+                child.kill()
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr("infobench.harness.processes.pickle.dump", as_on_windows)
+    assert list(ib.sweep(Study(tmp_path).file, out=tmp_path)["status"]) == ["failed", "ok"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="has no flock to lack")
+def test_without_flock_the_lock_of_a_run_killed_on_another_host_lapses(tmp_path, monkeypatch):
+    def unsupported(*_):
+        raise OSError(errno.ENOSYS, "no flock on this file system")
+
+    monkeypatch.setattr("fcntl.flock", unsupported)
+    monkeypatch.setattr("infobench.harness.store_file._LEASE_SECONDS", 1.0)
+    marker = tmp_path / "store.sqlite.lock.lease"
+    with open_store(tmp_path, write=True):
+        left_behind = marker.read_text()
+        with ThreadPoolExecutor(1) as other, pytest.raises(ValueError, match="another sweep"):
+            other.submit(open_store(tmp_path, write=True).__enter__).result()
+    assert socket.gethostname() in left_behind
+    marker.write_text(left_behind.replace(socket.gethostname(), "another-node"))
+    with open_store(tmp_path, write=True) as store:
+        assert store.sweeps() == {}

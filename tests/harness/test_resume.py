@@ -70,7 +70,9 @@ def test_changed_code_or_data_runs_again_and_old_rows_leave_the_exports(tmp_path
         (tmp_path / name).write_text(text)
         study.run()
         assert (list(study.results["x"]), len(study.calls)) == (expected, calls)
-    assert query(study, "SELECT count(*) FROM trials") == [(5,)]
+    assert query(
+        study, "SELECT count(*) FROM (SELECT * FROM trials UNION SELECT * FROM set_aside)"
+    ) == [(5,)]
 
 
 def test_a_change_to_infobench_runs_the_cells_again(tmp_path):

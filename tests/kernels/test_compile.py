@@ -86,3 +86,18 @@ def test_every_public_name_is_declared_for_type_checkers():
         if not name.startswith("_") and not isinstance(getattr(infobench, name), ModuleType)
     }
     assert public | {"datasets", "geometry"} == set(infobench.__all__)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "del caching.FunctionCache",
+        "del caching.Cache._index_key",
+        "caching.Cache._load_overload = caching.Cache._save_overload = None",
+    ],
+)
+def test_a_changed_numba_costs_the_cache_and_nothing_else(change, tmp_path):
+    code = f"from numba.core import caching, ccallback\n{change}\n{PROBE}"
+    for _ in range(2):
+        found = run(code, Path(infobench.__file__).parents[1], NUMBA_CACHE_DIR=str(tmp_path))
+        assert found == ["0.25", "True"]

@@ -5,7 +5,8 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, csr_matrix
+from sklearn import config_context
 from sklearn.cluster import DBSCAN
 from sklearn.exceptions import NotFittedError
 from sklearn.manifold import TSNE
@@ -54,7 +55,7 @@ def test_graphs_feed_precomputed_estimators():
     dbscan = DBSCAN(0.1, metric="precomputed")
     with warnings.catch_warnings(), threadpool_limits(1):
         warnings.simplefilter("error")  # scikit-learn warns of rows that are not sorted
-        graph = search.kneighbors_graph(n_neighbors=17, mode="distance")
+        graph = search.kneighbors_graph(rows, n_neighbors=17, mode="distance")
         tsne = TSNE(metric="precomputed", init="random", perplexity=5, max_iter=250, n_jobs=1)
         assert tsne.fit_transform(graph).shape == (155, 2)
         labels = dbscan.fit_predict(search.radius_neighbors_graph(rows, 0.1, mode="distance"))
@@ -63,6 +64,12 @@ def test_graphs_feed_precomputed_estimators():
     assert (np.diff(graph.indptr) == 17).all()  # the zeros between copies are stored
     np.testing.assert_allclose(graph.data, matrix[np.arange(155).repeat(17), graph.indices])
     assert (search.kneighbors_graph(rows[:2]).data == 1).all()
+
+
+@pytest.mark.parametrize(("interface", "kind"), [("sparray", csr_array), ("spmatrix", csr_matrix)])
+def test_graphs_have_the_type_that_scikit_learn_is_set_to(interface, kind):
+    with config_context(sparse_interface=interface):
+        assert type(fitted().kneighbors_graph()) is type(fitted().radius_neighbors_graph()) is kind
 
 
 def test_radius_answers_are_object_arrays_even_if_empty_or_equally_long():
