@@ -1,4 +1,7 @@
-"""On the PYTHONPATH of a trial's child processes, which Python runs before anything else."""
+"""On the PYTHONPATH of a trial's child processes, which Python runs before anything else.
+
+A child may be an older Python, so this keeps to old syntax.
+"""
 
 import os
 import sys
@@ -7,17 +10,22 @@ from importlib.util import find_spec, module_from_spec, spec_from_file_location
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
 
-if os.environ.get("INFOBENCH_PYTHON") == sys.version:  # another Python could not run the hooks
-    _spec = spec_from_file_location("_infobench_hooks", os.path.join(_HERE, "..", "hooks.py"))
-    assert _spec is not None and _spec.loader is not None
-    _hooks = module_from_spec(_spec)
-    _spec.loader.exec_module(_hooks)
-    _hooks.join_worker()
 
-# The module that this one hides, if there is one, still runs.
-sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _HERE]
-_own = sys.modules.pop(__name__)
-if find_spec(__name__):
-    import_module(__name__)
-else:
-    sys.modules[__name__] = _own
+def _join_worker() -> None:
+    spec = spec_from_file_location("_infobench_hooks", os.path.join(_HERE, "..", "hooks.py"))
+    assert spec is not None and spec.loader is not None
+    hooks = module_from_spec(spec)
+    spec.loader.exec_module(hooks)
+    hooks.join_worker()
+
+
+def _run_the_module_that_this_hides() -> None:
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _HERE]
+    own = sys.modules.pop(__name__)
+    sys.modules[__name__] = import_module(__name__) if find_spec(__name__) else own
+
+
+if __name__ == "sitecustomize" and _HERE in sys.path:
+    if os.environ.get("INFOBENCH_PYTHON") == sys.version:  # another could not run the hooks
+        _join_worker()
+    _run_the_module_that_this_hides()
