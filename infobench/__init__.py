@@ -11,7 +11,6 @@ from infobench.divergences.bregman import (
 )
 from infobench.divergences.catalogue import NAMED as _NAMED
 from infobench.divergences.catalogue import divergence
-from infobench.divergences.custom import bregman, f_divergence
 from infobench.divergences.f_divergences import (
     chi_square,
     fisher_rao,
@@ -23,21 +22,22 @@ from infobench.divergences.f_divergences import (
     total_variation,
     triangular,
 )
-from infobench.divergences.normalization import normalize
 from infobench.divergences.powers import alpha, beta
-from infobench.divergences.quadratic import sqmahalanobis, sqmmd
 from infobench.divergences.record import Divergence
 from infobench.divergences.renyi import bhattacharyya, renyi
 from infobench.kernels.threads import threads
-from infobench.measures.distortion import distortion
-from infobench.measures.similarity import mu_similarity
 from infobench.tiles.matrices import pairwise, pdist
 
 # isort: split
-# Loaded on first use, because SciPy and scikit-learn take longer to import than the rest.
+# Loaded on first use. SciPy and scikit-learn take longer to import than all of the above.
 lazy from infobench import datasets, geometry
 lazy from infobench.claims.sweeps import load_sweep, plot_sweep, sweep
 lazy from infobench.cluster.kmeans import KMeans
+lazy from infobench.divergences.custom import bregman, f_divergence
+lazy from infobench.divergences.normalization import normalize
+lazy from infobench.divergences.quadratic import sqmahalanobis, sqmmd
+lazy from infobench.measures.distortion import distortion
+lazy from infobench.measures.similarity import mu_similarity
 lazy from infobench.neighbors.estimator import InfiniteNeighborsWarning, NearestNeighbors
 lazy from infobench.projections.bounds import min_dim
 lazy from infobench.projections.cap import CapProjection

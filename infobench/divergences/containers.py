@@ -27,7 +27,7 @@ def unwrapped(data: Any, name: str) -> Any:
         # ml_dtypes' bfloat16 and float8 are no kind of number to NumPy.
         is_foreign = data.dtype.kind == "V" and np.can_cast(data.dtype, np.float64)
         return data.astype(np.float64) if is_foreign else data
-    if data is None or is_labelled(data):
+    if data is None or (type(data) is list and _are_numbers(data)) or is_labelled(data):
         return data
     if isinstance(data, np.ma.MaskedArray):
         for place in np.argwhere(np.ma.getmaskarray(data))[:1]:
@@ -56,8 +56,10 @@ def aligned(first: Any, second: Any, names: tuple[str, str], axes: tuple[int, ..
     Axis -1 holds the coordinates and axis -2 the rows. Labels that cannot be matched one to
     one are an error.
     """
+    if type(second) is np.ndarray:
+        return second
     first, second = unwrapped(first, names[0]), unwrapped(second, names[1])
-    for axis in axes:
+    for axis in axes if is_labelled(first) else ():
         what = f"the {'coordinate' if axis == -1 else 'row'} labels of {' and '.join(names)}"
         second = in_order(labels_along(first, axis), second, axis, what, names)
     return second
@@ -95,6 +97,11 @@ def square(matrix: Any, name: str) -> Any:
 def _with_numbered_rows(frame: Any) -> Any:
     frame.attrs[_NUMBERED_ROWS] = True
     return frame
+
+
+def _are_numbers(entries: list[Any]) -> bool:
+    """By the first, since NumPy refuses a row that follows a number."""
+    return not entries or type(entries[0]) in (float, int)
 
 
 def _from_sequence(data: Any, name: str) -> Any:

@@ -223,11 +223,14 @@ def f_divergence(
         ratio = p / q
         excess = function(ratio) - at_one - tangent * (ratio - 1.0)
 
+        def unrounded(u: Lanes) -> Lanes:
+            """The excess at 1 + u, and not at the float nearest to that."""
+            return times_exp(excess, near_one.power * log_ratio(abs(u), abs(ratio - 1.0)))
+
         def by_expansion() -> Lanes:
             u = (p - q) / q
             expanded = near_one.beyond_tangent(u)
-            # The ratio's rounding is much of so small a u, so it is taken back.
-            direct = times_exp(excess, near_one.power * log_ratio(abs(u), abs(ratio - 1.0)))
+            direct = rarely(abs(u) < 1e-4, lambda: unrounded(u), excess)
             size = 1e4 * abs(expanded) + abs(tangent * u) + near_one.noise / EPSILON
             return _if_agreed(expanded, direct, size)
 

@@ -88,6 +88,8 @@ def row_sums(entries: np.ndarray, bounds: np.ndarray, dtype: type = np.float64) 
 def as_array(data: Any, name: str) -> np.ndarray:
     """Dense data of any shape, with its labels dropped."""
     data = unwrapped(data, name)
+    if type(data) is np.ndarray and data.dtype != object:
+        return data
     try:
         array = unwrapped(np.asarray(data), name)
     except ValueError as error:

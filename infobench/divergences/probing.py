@@ -17,7 +17,7 @@ type OnLanes = Callable[[Lanes], Lanes]
 EPSILON = 2.0**-52
 # Uneven, so that no pattern of roundings repeats along them.
 _SPOTS = np.cos(np.pi * (np.arange(400) + 0.5) / 400)
-_DEGREE, _KEPT_TERMS, _WIDEST_REACH = 20, 10, 1 / 32
+_DEGREE, _KEPT_TERMS, _WIDEST_REACH = 20, 8, 1 / 64
 
 
 def hidden_size(function: Scalar, x: float, slope: Scalar = lambda _: 0.0) -> float:

@@ -13,7 +13,7 @@ from infobench.divergences.domain import Domain
 from infobench.divergences.forms import Form
 from infobench.divergences.generators import Elementwise, Generator
 from infobench.divergences.inputs import Rows, alike, as_rows_or_vector, is_sparse
-from infobench.divergences.maxima import cap
+from infobench.divergences.maxima import SURELY_BELOW, cap
 from infobench.divergences.one_row import against_one_row
 from infobench.divergences.sums import Link, Stage, TermSum
 from infobench.kernels.pointwise import Pointwise
@@ -210,16 +210,15 @@ class Divergence:
             function, settings = self._one_pair
             vectors = (Q, P) if self.swapped else (P, Q)
             value = function(*(x[0].astype(np.float64, copy=False) for x in vectors), settings)
-        values = np.array([value])
-        if math.isnan(value):
+        if not value < self.maximum * SURELY_BELOW:
             i, j = _partners(P.shape[0], Q.shape[0])
             self.check(P, "p")
             self.check(Q, "q")
             values = self._against_one_row(P, Q, len(i))
             pending = np.flatnonzero(np.isnan(values)) if is_sparse(P) else slice(None)
             values[pending] = self.of_pairs(P, Q, i[pending], j[pending])
-        cap(values, self.maximum, P.dtype)
-        value = float(values[0]) if single else values
+            cap(values, self.maximum, P.dtype)
+            value = float(values[0]) if single else values
         if P.dtype == np.float64:
             return value
         with np.errstate(over="ignore"):

@@ -37,7 +37,9 @@ class Paths(NamedTuple):
         return parameters if path is None else {**parameters, DATA: path}
 
     def named_by(self, parameters: dict[str, Any]) -> tuple[str, ...]:
-        given = (self.defaults | parameters).items() if self.named else ()
+        if not self.named:
+            return ()
+        given = (self.defaults | parameters).items()
         return tuple(path for pair in given for path in self.named.get(pair, ()))
 
 

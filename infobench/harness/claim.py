@@ -6,8 +6,11 @@ from typing import Any
 
 lazy import pandas as pd
 
+from infobench.harness.plots import Panel
 from infobench.harness.rules import HOLDS, REFUTED, Rule
-lazy from infobench.harness.plots import Panel
+
+# An alias, since a data class evaluates its annotations, and that would load pandas.
+type Figures = Callable[[pd.DataFrame], Mapping[str, float | str]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +52,7 @@ class Claim:
     measure: Callable[..., Mapping[str, Any]]
     rules: Sequence[Rule]
     plots: Sequence[Panel]
-    figures: Callable[[pd.DataFrame], Mapping[str, float | str]] | None = None
+    figures: Figures | None = None
     correction: str = ""
 
     @property

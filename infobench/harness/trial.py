@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from infobench.harness.errors import encodable
-from infobench.harness.watch.records import News
+lazy from infobench.harness.watch.records import News
 
 OK, SKIPPED, FAILED = "ok", "skipped", "failed"
 OWN_COLUMNS = ("trial", "status", "message")

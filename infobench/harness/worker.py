@@ -84,7 +84,7 @@ def serve(scratch: str) -> None:
         named = [job.paths.named_by(task.parameters) for task in tasks]
         for task, own, following in zip(tasks, named, [*named[1:], None], strict=True):
             witness.expect(own)
-            with witness.watching():
+            with witness:
                 result = _attempt(function, job, task, stopwatch)
             is_late = perf_counter() > deadline
             reply((*result[:5], *witness.report(is_last=is_late or following != own)))

@@ -21,14 +21,21 @@ def allocate(shape: tuple[int, ...], dtype: Any, advice: str) -> np.ndarray:
     return np.empty(shape, dtype)
 
 
+def fits(size: int) -> bool:
+    """Whether so many bytes are free."""
+    return size <= _ALWAYS_FITS or size <= _available_bytes()
+
+
 def require_room(shape: tuple[int, ...], dtype: Any, advice: str) -> None:
     """Raise a `TooLargeError` unless such an array would fit in the memory that is free."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    if size > _ALWAYS_FITS:
-        available = min(psutil.virtual_memory().available, spare_bytes())
-        if size > available:
-            raise TooLargeError(
-                f"the result, {' × '.join(f'{side:,}' for side in shape)} {np.dtype(dtype)} "
-                f"values, needs {size / 1e9:,.1f} GB, but {available / 1e9:,.1f} GB of memory "
-                f"is available; {advice}"
-            )
+    if not fits(size):
+        raise TooLargeError(
+            f"the result, {' × '.join(f'{side:,}' for side in shape)} {np.dtype(dtype)} "
+            f"values, needs {size / 1e9:,.1f} GB, but {_available_bytes() / 1e9:,.1f} GB of "
+            f"memory is available; {advice}"
+        )
+
+
+def _available_bytes() -> float:
+    return min(psutil.virtual_memory().available, spare_bytes())

@@ -10,7 +10,7 @@ from infobench.divergences.inputs import Rows, as_dense, as_rows, as_sparse, is_
 from infobench.divergences.maxima import FOR_MATRICES, limits
 from infobench.divergences.record import Divergence
 from infobench.kernels.compile import readonly
-from infobench.kernels.memory import require_room
+from infobench.kernels.memory import fits, require_room
 from infobench.kernels.threads import spans
 from infobench.neighbors.choice import build
 from infobench.neighbors.distinct import Distinct
@@ -20,7 +20,6 @@ from infobench.tiles.heaps import NOBODY
 
 _FORMAT = 1
 _ENTRIES_PER_BLOCK = 1 << 22
-_ALWAYS_FEW_PAIRS = 1 << 24
 _TOO_WIDE = "use a smaller radius, or fewer queries"
 _ADVICE = "ask for fewer neighbours, or pass fewer queries at a time"
 
@@ -102,7 +101,7 @@ class Index:
 
     def _stages(self, count: int) -> list[np.ndarray]:
         """The queries in groups. The first few show how large an answer to expect."""
-        if count * self.count < _ALWAYS_FEW_PAIRS:
+        if fits(3 * 8 * count * self.count):  # whatever the radius
             order, cuts = np.arange(count), [16]
         else:
             order, cuts = np.random.default_rng(0).permutation(count), [16, 64, 512]

@@ -1,12 +1,11 @@
 """What dense and sparse tiles share: the acceptance test, and the repair of what fails it."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from infobench.divergences.inputs import Rows
-from infobench.divergences.maxima import FOR_MATRICES, cap_block, limits
+from infobench.divergences.maxima import cap_tile
 from infobench.divergences.record import Divergence
 from infobench.divergences.sums import Link
 from infobench.kernels.compile import kernel
@@ -71,8 +70,7 @@ class Source:
             rows, columns = i + tile.rows.start, j + tile.columns.start
             exact = self._divergence.of_pairs(*self._rows, rows, columns)
             _put(array, top, first, i, j, exact)
-        if (maximum := self._divergence.maximum) < math.inf:
-            cap_block(*window, *limits(maximum, self._rows[0].dtype, FOR_MATRICES))
+        cap_tile(window, self._divergence.maximum, self._rows[0], tile.rows)
 
     def forget(self, position: int) -> None:
         """Drop what is kept for the left (0) or right (1) rows."""

@@ -6,8 +6,7 @@ import marshal
 import math
 import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -59,7 +58,7 @@ class Witness:
     def __init__(self, folder: Path) -> None:
         self._folder, self._events = folder, set[Event]()
         self._journal = (folder / hooks.JOURNAL).open("ab+", buffering=0)
-        self._unread = b""
+        self._taken, self._unread = 0, b""
         self._lasting, self._own = _Chain(), _Chain()
         self._named: tuple[str, ...] = ()
         self._surveyed: dict[str, dict[str, Any]] = {}  # each named path's files, and their stamps
@@ -87,7 +86,7 @@ class Witness:
         ignored = (*unwatched_folders(), str(self._folder), *self._own_files)
         (self._folder / hooks.SETTINGS).write_bytes(marshal.dumps((snapshot, ignored)))
         self._recorder.ignored, self._anchors, self._modules = ignored, anchors, list(snapshot)
-        with self.watching():
+        with self:
             self._function: Callable[..., Any] = code.load()
         self._collect()
         return self._function
@@ -97,17 +96,17 @@ class Witness:
         if named != self._named:
             self._change_named(named)
 
-    @contextmanager
-    def watching(self) -> Iterator[None]:
+    def __enter__(self) -> None:
+        """What this thread opens inside the block is the experiment's doing."""
         self._recorder.program_started, self._recorder.thread.is_ours = math.inf, False
-        try:
-            yield
-        finally:
-            self._recorder.thread.is_ours = True
+
+    def __exit__(self, *_: object) -> None:
+        self._recorder.thread.is_ours = True
 
     def report(self, is_last: bool) -> tuple[bytes, News | None]:
         """After a trial: the id of its `Inputs`, and whatever the sweep has yet to learn."""
-        self._collect()
+        if self._events or self._updated or os.fstat(self._journal.fileno()).st_size > self._taken:
+            self._collect()
         if self._surveyed and (is_last or perf_counter() >= self._next_survey):
             self._survey_again()
         heads = self._recorded(self._lasting), self._recorded(self._own)
@@ -165,6 +164,7 @@ class Witness:
         while self._events:  # the experiment's threads may be adding to it
             events.append((self._events.pop(), False))
         if lines := self._journal.read():
+            self._taken += len(lines)
             *whole, self._unread = (self._unread + lines).split(b"\n")
             events += [(json.loads(line), True) for line in whole]
         for (action, path, found), _ in events:
