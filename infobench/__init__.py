@@ -39,6 +39,7 @@ lazy from infobench.divergences.quadratic import sqmahalanobis, sqmmd
 lazy from infobench.measures.distortion import distortion
 lazy from infobench.measures.similarity import mu_similarity
 lazy from infobench.neighbors.estimator import InfiniteNeighborsWarning, NearestNeighbors
+lazy from infobench.projections import bounds
 lazy from infobench.projections.bounds import min_dim
 lazy from infobench.projections.cap import CapProjection
 lazy from infobench.projections.euclidean import RandomProjection, SphereProjection
@@ -63,6 +64,7 @@ __all__ = [
     "alpha",
     "beta",
     "bhattacharyya",
+    "bounds",
     "bregman",
     "chi_square",
     "datasets",

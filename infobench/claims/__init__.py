@@ -1,14 +1,15 @@
 """The lecture's statements, each with the experiment that tests it."""
 
+from contextlib import nullcontext
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from infobench.harness import Claim
+from infobench.harness import Claim, Control
 from infobench.harness.errors import SweepError, unknown
 lazy from infobench.claims.parameters import CHECKS
-lazy from infobench.harness.definition import define, read_settings
+lazy from infobench.harness.definition import define, settings_of
 lazy from infobench.harness.direct import run_directly
 lazy from infobench.harness.outcome import Outcome
 
@@ -53,7 +54,14 @@ def sweep_file(id: str) -> Path:
 
 
 def check(
-    claim: str | Claim, /, *, grid: Any = None, trials: int | None = None, **fixed: Any
+    claim: str | Claim,
+    /,
+    *,
+    grid: Any = None,
+    trials: int | None = None,
+    seed: int | None = None,
+    control: Control | None = None,
+    **fixed: Any,
 ) -> Outcome:
     """Run a claim in this process and judge it, storing nothing.
 
@@ -64,6 +72,9 @@ def check(
         Replaces the quick profile's grid.
     trials : int, optional
         Replaces its number of trials.
+    seed : int, optional
+    control : Control, optional
+        A fault to plant while it runs.
     **fixed
         Passed to the measure in every trial: a wrong constant, say, for a negative control.
 
@@ -80,8 +91,13 @@ def check(
     """
     claim = find_claim(claim) if isinstance(claim, str) else claim
     path = sweep_file(claim.id)
-    settings = read_settings(path) if path.exists() else {"experiment": claim.id}
+    is_ours = claim.id in all_claims() and claim.measure is all_claims()[claim.id].measure
+    settings = settings_of(claim, path if is_ours else None)
     if grid is not None:
         settings.pop("exclude", None)
-    definition = define(settings, path.parent, grid=grid, trials=trials)
-    return run_directly(claim, definition, CHECKS, **fixed)
+    definition = define(
+        settings, path.parent if is_ours else Path(), grid=grid, trials=trials, seed=seed
+    )
+    with control.planted() if control else nullcontext():
+        fixed |= control.arguments if control else {}
+        return run_directly(claim, definition, CHECKS if is_ours else {}, **fixed)

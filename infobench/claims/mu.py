@@ -179,7 +179,7 @@ def _rows(
         return _fill_box(rng, D, n, centre, centre * (1 - share), centre * (1 + share))
     X = ib.datasets.load(data, n, d, random_state=rng)
     X = np.asarray(X.toarray() if is_sparse(X) else X, np.float64)
-    return ib.normalize(X, pseudocount) if pseudocount else rescaled_for(D.domain, X)
+    return ib.normalize(X, pseudocount) if pseudocount else rescaled_for(D, X)
 
 
 def _fill_box(

@@ -193,7 +193,7 @@ def _problem(
 ) -> tuple[ib.Divergence, np.ndarray, np.ndarray]:
     D = ib.divergence(divergence)
     assume(k <= n, "k > n")
-    drawn = as_rows(rng.permutation(as_dense(points(data, n + queries, d, rng, D.domain))), "data")
+    drawn = as_rows(rng.permutation(as_dense(points(data, n + queries, d, rng, D.name))), "data")
     D.check(drawn, "data")
     reason = obstacle(algorithm, D, drawn)
     assume(not reason, f"{algorithm} {reason}")

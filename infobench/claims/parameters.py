@@ -2,29 +2,26 @@
 
 import logging
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 import infobench as ib
-from infobench.divergences.domain import SIMPLEX, Domain
-from infobench.divergences.inputs import as_rows
 from infobench.harness.errors import unknown
 from infobench.harness.parameters import Checks
-lazy from infobench.projections.euclidean import KINDS
+
+Kind = Literal["gaussian", "sign", "achlioptas", "hadamard"]
 
 _log = logging.getLogger("infobench")
 
 
-def rescaled_for(domain: Domain, rows: Any) -> Any:
-    """A file's counts as distributions, if the domain needs those. The check on `data` says so."""
-    if not domain.is_simplex:
+def rescaled_for(divergence: ib.Divergence, rows: Any) -> Any:
+    """A file's counts as distributions, if it needs those. The check on `data` says so."""
+    if not divergence.domain.is_simplex or _sum_to_one(rows):
         return rows
-    rows = rows if _sum_to_one(rows) else ib.normalize(rows)
-    domain.check(as_rows(rows, "data"), "data")
-    return rows
+    return ib.normalize(rows)
 
 
 def _sum_to_one(rows: Any) -> bool:
-    return bool((abs(rows.sum(axis=1) - 1) <= SIMPLEX.slack).all())
+    return bool((abs(rows.sum(axis=1) - 1) <= ib.js.domain.slack).all() and rows.min() >= 0)
 
 
 def _at_least_one(value: Any) -> None:
@@ -33,8 +30,8 @@ def _at_least_one(value: Any) -> None:
 
 
 def _kind(value: Any) -> None:
-    if value not in KINDS:
-        raise ValueError(unknown("kind", value, KINDS))
+    if value not in (kinds := get_args(Kind)):
+        raise ValueError(unknown("kind", value, kinds))
 
 
 def _data(value: Any) -> None:

@@ -1,21 +1,20 @@
 """What the trials of random projections share: their data, their k, their outcome and plot."""
 
 import math
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
 lazy import pandas as pd
+lazy from scipy.sparse import issparse
 
 import infobench as ib
+from infobench.claims.parameters import Kind as Kind
 from infobench.claims.parameters import rescaled_for
-from infobench.divergences.domain import REALS, SIMPLEX, Domain
-from infobench.divergences.inputs import as_rows, is_sparse
 from infobench.harness import Curve, assume
 from infobench.projections import bounds
 lazy from infobench.harness.plots import Panel
 
-Kind = Literal["gaussian", "sign", "achlioptas", "hadamard"]
 TwoOrMore = Annotated[int, Field(ge=2)]
 Fraction = Annotated[float, Field(gt=0, lt=1)]
 BelowHalf = Annotated[float, Field(gt=0, lt=0.5)]
@@ -24,19 +23,20 @@ BelowHalf = Annotated[float, Field(gt=0, lt=0.5)]
 DELTA = 0.1
 
 
-def points(data: str, n: int, d: int, rng: np.random.Generator, domain: Domain = REALS) -> Any:
-    """Rows in float64, dense or sparse, not all equal."""
-    rows = as_rows(ib.datasets.load(data, n, d, rng), "data").astype(np.float64, copy=False)
-    rows = rescaled_for(domain, rows)
-    differs = rows[[0] * (n - 1)] != rows[1:] if is_sparse(rows) else rows[0] != rows[1:]
+def points(data: str, n: int, d: int, rng: np.random.Generator, under: str = "sqeuclidean") -> Any:
+    """Rows in float64 that suit the divergence, dense or sparse, not all equal."""
+    rows = rescaled_for(
+        ib.divergence(under), ib.datasets.load(data, n, d, rng).astype(np.float64, copy=False)
+    )
+    differs = rows[[0] * (n - 1)] != rows[1:] if issparse(rows) else rows[0] != rows[1:]
     assume(differs.sum(), "all rows are equal")
     return rows
 
 
 def distributions(data: str, n: int, d: int, rng: np.random.Generator) -> np.ndarray:
     """Dense rows on the simplex. Repeats are dropped: their images may differ by rounding."""
-    rows = points(data, n, d, rng, SIMPLEX)
-    rows = rows.toarray() if is_sparse(rows) else rows
+    rows = points(data, n, d, rng, "js")
+    rows = rows.toarray() if issparse(rows) else rows
     distinct = {row.tobytes(): place for place, row in enumerate(rows)}
     return rows[list(distinct.values())]
 

@@ -1,4 +1,4 @@
-"""Whole runs, from settings to report: a user's sweep, or the claims."""
+"""Whole runs, from settings to report."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -6,22 +6,23 @@ from pathlib import Path
 from typing import Any
 
 import infobench
-from infobench.claims import TOPICS, all_claims, claims_under, find_claim, sweep_file
+from infobench.claims import find_claim
 from infobench.claims.parameters import CHECKS
 from infobench.harness.claim import Claim
 from infobench.harness.cluster import DaskBackend
-from infobench.harness.definition import Definition, define, read_settings
+from infobench.harness.definition import Definition
 from infobench.harness.errors import SweepError
 from infobench.harness.estimate import Estimate, estimate
-from infobench.harness.exports import Summary, export_claim, export_sweep
+from infobench.harness.exports import Summary, export_sweep
 from infobench.harness.libraries import package_digest
 from infobench.harness.plan import Plan, make_plan
 from infobench.harness.processes import Backend, LocalBackend
 from infobench.harness.progress import Progress
 from infobench.harness.provenance import provenance
-from infobench.harness.report import write_claims_csv, write_report
+from infobench.harness.report import write_sweep_report
 from infobench.harness.runner import Runner
 from infobench.harness.store import Store, open_store, scratch_store
+from infobench.harness.stored_claims import from_data
 from infobench.harness.table import Table
 
 MOST_JOBS = 1024
@@ -66,7 +67,14 @@ def estimate_sweep(plan: Plan, folder: Path, jobs: int) -> Estimate:
 
 
 def claim_of(settings: Mapping[str, Any]) -> Claim | None:
-    return find_claim(settings["experiment"]) if settings["is_claim"] else None
+    """The claim of a stored sweep."""
+    if not settings["is_claim"]:
+        return None
+    return (
+        from_data(settings["claim"])
+        if settings.get("is_users")
+        else find_claim(settings["experiment"])
+    )
 
 
 def run_sweep(
@@ -76,50 +84,16 @@ def run_sweep(
     plan = plan.writing(folder)
     with open_store(folder, write=True) as store:
         with Progress() as progress:
-            _run(store, [plan], execution, progress, lambda _: None)
-        table, claim = store.table(plan.name), claim_of(plan.settings)
+            run_plans(store, [plan], execution, progress, lambda _: None)
+        table, claim = store.table(plan.name), plan.claim
         summary = export_sweep(table, plan.settings, store.seconds(plan.name), claim, folder)
         for stale in store.replace_plots(path.name for path in summary.plots.values()):
             (folder / "plots" / Path(stale).name).unlink(missing_ok=True)
-        commands, title = {summary.name: command}, f"Sweep of {summary.name}"
-        write_report(folder / "report.html", title, {"": [summary]}, commands, store.provenance())
+        write_sweep_report(folder / "report.html", summary, command, store.provenance())
     return table, summary
 
 
-def reproduce(
-    profile: str, only: Sequence[str], folder: Path, execution: Execution
-) -> list[Summary]:
-    """Run the claims, all of them if `only` is empty, and write their tables, plots and report."""
-    wanted, package = {find_claim(id).id for id in only}, package_digest()
-    plans = []
-    for id in all_claims():
-        if id in wanted or not wanted:
-            definition = define(read_settings(sweep_file(id)), sweep_file(id).parent, profile)
-            plans.append(make_plan(id, definition, package, find_claim, CHECKS))
-    done: dict[str, Summary] = {}
-    with open_store(folder, write=True) as store:
-
-        def export(plan: Plan) -> None:
-            table, seconds = store.table(plan.name), store.seconds(plan.name)
-            claim = find_claim(plan.name)
-            done[plan.name] = export_claim(table, plan.settings, seconds, claim, folder)
-
-        with Progress() as progress:
-            _run(store, plans, execution, progress, export)
-        summaries = [done[plan.name] for plan in plans]
-        write_claims_csv(summaries, folder / "claims.csv")
-        topics = {t: [done[c.id] for c in claims_under(t) if c.id in done] for t in TOPICS}
-        write_report(
-            folder / "report.html",
-            "The geometry of distributions, tested",
-            {topic: group for topic, group in topics.items() if group},
-            {id: f"infobench reproduce --profile {profile} --only {id}" for id in done},
-            {"Profile": profile, **store.provenance()},
-        )
-    return summaries
-
-
-def _run(
+def run_plans(
     store: Store,
     plans: Sequence[Plan],
     execution: Execution,

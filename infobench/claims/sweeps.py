@@ -8,7 +8,6 @@ from typing import Any
 
 import pandas as pd
 
-from infobench.claims import find_claim
 from infobench.claims.running import (
     OWN_SWEEP,
     Execution,
@@ -17,6 +16,7 @@ from infobench.claims.running import (
     plan_sweep,
     run_sweep,
 )
+from infobench.harness.claim import Claim
 from infobench.harness.definition import define, read_settings
 from infobench.harness.errors import SweepError, unknown
 from infobench.harness.exports import draw_claim, draw_measures, rules_for, what_was_judged
@@ -29,7 +29,7 @@ Tables = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
 
 def sweep(
-    experiment: str | os.PathLike[str] | Callable[..., Mapping[str, Any]],
+    experiment: str | os.PathLike[str] | Callable[..., Mapping[str, Any]] | Claim,
     grid: Tables | None = None,
     *,
     trials: int | None = None,
@@ -45,8 +45,8 @@ def sweep(
 
     Parameters
     ----------
-    experiment : path, str or callable
-        A sweep file, a claim's id, "module:function", or a function (a notebook's too) that takes
+    experiment : path, str, callable or Claim
+        A sweep file, a claim or its id, "module:name", or a function (a notebook's too) that takes
         `rng` and the grid's parameters by keyword and returns a dict of numbers.
     grid, trials, seed, exclude, time_limit : optional
         As in a sweep file, whose own they replace. There is 1 trial and the seed is 0 by default.
@@ -76,7 +76,10 @@ def sweep(
     ...     list(ib.sweep(largest, {"n": [1, 10]}, trials=3, out=folder))
     ['n', 'trial', 'status', 'largest', 'message']
     """
-    if isinstance(experiment, os.PathLike) or str(experiment).endswith(".toml"):
+    if isinstance(experiment, Claim):
+        settings: dict[str, Any] = {"experiment": experiment}
+        home, name = Path(), experiment.id
+    elif isinstance(experiment, os.PathLike) or str(experiment).endswith(".toml"):
         path = Path(experiment)  # type: ignore[arg-type]
         settings, home, name = read_settings(path), path.parent, path.stem
     else:
@@ -138,7 +141,7 @@ def plot_sweep(folder: str | os.PathLike[str], format: str = "png") -> list[Path
         for name, settings in store.sweeps().items():
             table, claim = store.table(name), claim_of(settings)
             if name != OWN_SWEEP:
-                paths += draw_claim(table, find_claim(name), folder, format).values()
+                paths += draw_claim(table, claim, folder, format).values() if claim else ()
                 continue
             (folder / "plots").mkdir(exist_ok=True)
             if claim:

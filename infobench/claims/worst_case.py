@@ -1,15 +1,15 @@
 """The input on which a statement about a few points does worst: drawn, or searched for."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 import infobench as ib
-from infobench.divergences.domain import Domain
 from infobench.harness import Curve, assume, describe
 
 Measures = dict[str, float | str]
+type Domain = Any  # a divergence's `domain`
 Inputs = Literal["random", "boundary", "search"]
 
 # Points come from latent numbers within ± this, so entries come within 6·10⁻⁶ of an edge.

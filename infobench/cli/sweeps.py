@@ -11,7 +11,7 @@ from typer import Argument, Option, echo
 
 from infobench.harness.errors import SweepError, SweepStopped
 from infobench.kernels.threads import thread_count
-lazy from infobench.claims import running
+lazy from infobench.claims import reproducing, running
 lazy from infobench.claims.sweeps import plot_sweep
 lazy from infobench.harness.definition import define, read_settings
 lazy from infobench.harness.estimate import Estimate
@@ -25,27 +25,33 @@ _MOST_DEFAULT_JOBS = 4  # each holds its own data, and compiles its own kernels 
 
 
 def reproduce(
+    file: Annotated[
+        Path | None, Argument(metavar="[FILE.py]", help="Your claims. Default: the lecture's.")
+    ] = None,
     profile: Profile = "quick",
     only: Annotated[
         list[str] | None, Option(metavar="ID", help="Run this claim only; may be repeated.")
     ] = None,
+    seed: Annotated[int | None, Option(min=0, metavar="N", help="Other random draws.")] = None,
+    controls: Annotated[
+        bool, Option("--controls", help="Also plant each claim's faults, which it must refute.")
+    ] = False,
     out: Annotated[
         Path | None,
-        Option(metavar="DIR", help="Default: results, results/full, or results/only with --only."),
+        Option(metavar="DIR", help="Default: results, or a folder in it named after the options."),
     ] = None,
     jobs: Annotated[
         int | None, Option(metavar="N", help="Local processes. Default: one a core, up to 4.")
     ] = None,
     scheduler: Scheduler = None,
 ) -> None:
-    """Test the lecture's claims, and write their verdicts, tables, plots and report."""
+    """Test claims, and write their verdicts, tables, plots and report."""
     with _exit_statuses():
-        # Neither a part nor another profile replaces the whole quick profile's report.
-        folder = out or Path("results", "only" if only else "" if profile == "quick" else profile)
+        request = reproducing.Request(file, profile, only or [], seed, controls)
+        folder = out or request.folder
         if jobs is None and scheduler is None:
             jobs = min(thread_count(), _MOST_DEFAULT_JOBS)
-        execution = running.Execution(jobs, scheduler)
-        summaries = running.reproduce(profile, only or [], folder, execution)
+        summaries = reproducing.reproduce(request, folder, running.Execution(jobs, scheduler))
     width = max(len(summary.name) for summary in summaries)
     for summary in summaries:
         remarks = _troubles(summary)
@@ -53,9 +59,17 @@ def reproduce(
             remarks.insert(0, f"UNEXPECTED: it should be '{summary.expected}'")
         line = f"{summary.name:{width}}  {summary.verdict:12} {summary.seconds:6.1f} s"
         echo(f"{line}  {'; '.join(remarks)}".rstrip())
-    good = sum(summary.complete and summary.verdict == summary.expected for summary in summaries)
+        if summary.verdict != summary.expected and (found := summary.headline):
+            echo(f"    {found.check}: {summary.counterexample or found.where}")
+        for own in summary.controls:
+            fate = own.verdict if own.caught else f"MISSED, {own.verdict}"
+            echo(f"    control {fate}: {own.fault}")
+    planted = [own.caught for summary in summaries for own in summary.controls]
+    if controls:
+        echo(f"{sum(planted)} of {len(planted)} controls caught.")
+    good = sum(summary.is_as_expected for summary in summaries)
     echo(f"{good} of {len(summaries)} as expected. Report: {folder / 'report.html'}")
-    raise typer.Exit(int(good < len(summaries)))
+    raise typer.Exit(int(good < len(summaries) or not all(planted)))
 
 
 def sweep(

@@ -1,6 +1,7 @@
 """Sweeps, their store, verdicts and reports. The names here are those that a claim is made of."""
 
 from infobench.harness.claim import Claim
+from infobench.harness.controls import Control, returning
 from infobench.harness.plots import Curve, Scatter
 from infobench.harness.rules import (
     AtLeast,
@@ -8,8 +9,10 @@ from infobench.harness.rules import (
     Equal,
     Exceeds,
     FailureRate,
+    Follows,
     MeanAtMost,
     Rule,
+    WithinRounding,
 )
 from infobench.harness.trial import assume, describe
 
@@ -17,13 +20,17 @@ __all__ = [
     "AtLeast",
     "AtMost",
     "Claim",
+    "Control",
     "Curve",
     "Equal",
     "Exceeds",
     "FailureRate",
+    "Follows",
     "MeanAtMost",
     "Rule",
     "Scatter",
+    "WithinRounding",
     "assume",
     "describe",
+    "returning",
 ]

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from infobench.harness.claim import Claim
 from infobench.harness.errors import SweepError, unknown
 
 MAX_CELLS = 10**6
@@ -41,6 +42,11 @@ class Definition:
     grids: list[Grid]
     exclude: list[Axes]
     folder: Path
+    written: Mapping[str, Any]
+
+    def completed_by(self, claim: Claim) -> Definition:
+        """With the claim's own grid and trials, where these settings give none."""
+        return define({**settings_of(claim), **self.written}, self.folder)
 
 
 def read_settings(path: Path) -> dict[str, Any]:
@@ -52,6 +58,13 @@ def read_settings(path: Path) -> dict[str, Any]:
         raise SweepError(f"{path} is not UTF-8 text, which TOML requires; save it so") from None
     except tomllib.TOMLDecodeError as error:
         raise SweepError(f"{path} is not valid TOML: {error}") from None
+
+
+def settings_of(claim: Claim, sweep_file: Path | None = None) -> dict[str, Any]:
+    """The contents of a claim's sweep file, if there is one, with its own grid and trials."""
+    written = read_settings(sweep_file) if sweep_file and sweep_file.is_file() else {}
+    own = {"experiment": claim, "grid": claim.grid, "trials": claim.trials}
+    return written | {key: value for key, value in own.items() if value is not None}
 
 
 def define(
@@ -69,7 +82,7 @@ def define(
     chosen |= {key: value for key, value in overrides.items() if value is not None}
 
     experiment = chosen.get("experiment")
-    if not isinstance(experiment, str) and not callable(experiment):
+    if not isinstance(experiment, str | Claim) and not callable(experiment):
         raise SweepError("'experiment' must be given, as a claim's id or \"module:function\"")
     limit = chosen.get("time_limit")
     if limit is not None and not (_is_number(limit) and 0 < limit <= 1e8):
@@ -81,7 +94,7 @@ def define(
     _check_size(grids)
     exclude = [_axes(table) for table in _tables("exclude", chosen.get("exclude", []))]
     seed = _whole("seed", chosen.get("seed", 0), least=0)
-    return Definition(experiment, seed, limit, grids, exclude, folder.resolve())
+    return Definition(experiment, seed, limit, grids, exclude, folder.resolve(), chosen)
 
 
 def _check_keys(table: Any, known: Iterable[str], what: str) -> None:

@@ -13,7 +13,7 @@ from infobench.harness.table import build_table
 from infobench.harness.trial import run_trial
 
 
-def run_directly(claim: Claim, definition: Definition, checks: Checks, **fixed: Any) -> Outcome:
+def run_directly(claim: Claim, definition: Definition, checks: Checks, /, **fixed: Any) -> Outcome:
     """The values are those of a stored sweep. An error in a trial is raised, not recorded."""
     measure = partial(claim.measure, **fixed) if fixed else claim.measure
     grid = Cells(definition, measure, checks)

@@ -33,13 +33,14 @@ class Code:
     sources: Mapping[str, Source] = field(default_factory=dict)
     search_path: tuple[str, ...] = ()
     is_claim: bool = False
+    control: int | None = None  # the claim's control that is planted
 
     @property
     def parts(self) -> dict[str, str]:
         """All the code that values depend on, by the names that a message gives it."""
         return {
             "infobench": self.package,
-            "the experiment": self.name + self.identity,
+            "the experiment": self.name + self.identity + f"/{self.control}" * self.is_claim,
             **{f"the version of {name}": version for name, version in self.libraries.items()},
             **{f"the module {n}": source_digest(s.text or b"") for n, s in self.sources.items()},
             **self.settings,
@@ -73,11 +74,17 @@ class Code:
             session.apply(settings)
             return function
         module, _, name = self.function.partition(":")
-        return getattr(importlib.import_module(module), name)
+        found = getattr(importlib.import_module(module), name)
+        if not self.is_claim:
+            return found
+        claims = [found] if isinstance(found, Claim) else found
+        return next(claim for claim in claims if claim.id == self.name).measure_under(self.control)
 
 
-def from_claim(claim: Claim, package: str) -> Code:
-    return Code(claim.id, package, pickled((claim.measure, {})), versions({}), is_claim=True)
+def from_claim(claim: Claim, package: str, control: int | None = None) -> Code:
+    """One of infobench's own."""
+    sent = pickled((claim.measure_under(control), {}))
+    return Code(claim.id, package, sent, versions({}), is_claim=True, control=control)
 
 
 def from_function(function: Callable[..., Any], package: str) -> Code:
@@ -103,8 +110,8 @@ def from_function(function: Callable[..., Any], package: str) -> Code:
     )
 
 
-def from_reference(reference: str, folder: Path, package: str) -> tuple[Code, Callable[..., Any]]:
-    """Import "module:function" afresh, and leave this process's own imports as they were."""
+def from_reference(reference: str, folder: Path, package: str) -> tuple[Code, Any]:
+    """Import "module:name" afresh, and leave this process's own imports as they were."""
     module_name, _, name = reference.partition(":")
     module_name = module_name.removesuffix(".py")
     if not all(part.isidentifier() for part in (*module_name.replace("-", "_").split("."), name)):
@@ -136,10 +143,12 @@ def from_reference(reference: str, folder: Path, package: str) -> tuple[Code, Ca
         sys.path[:] = path_before
     for own in more.keys() - loaded_before:
         sys.modules.pop(own, None)
-    function = getattr(module, name, None)
-    if not callable(function):
-        functions = [key for key, value in vars(module).items() if callable(value)]
-        raise SweepError(unknown(f"function in {module_name}:", name, functions))
+    if not hasattr(module, name):
+        known = [
+            key for key, value in vars(module).items() if callable(value) or type(value) is Claim
+        ]
+        wanted = f"{module_name} has no list CLAIMS" if name == "CLAIMS" else ""
+        raise SweepError(wanted or unknown(f"function in {module_name}:", name, known))
     reference = f"{module_name}:{name}"
     code = Code(reference, package, reference, libraries, "", {}, more | sources, search_path)
-    return code, function
+    return code, getattr(module, name)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,15 @@ from infobench.harness.trial import describe
 
 DIGITS = 6  # of summaries; results.csv keeps every digit
 MOST_CELLS_SHOWN = 100
+
+
+class Planted(NamedTuple):
+    """What became of a control. It is caught if the verdict turns into the opposite one."""
+
+    fault: str
+    verdict: str
+    caught: bool
+    checks: Sequence[str]  # the rules that were refuted
 
 
 @dataclass
@@ -45,6 +54,7 @@ class Summary:
     plots: dict[str, Path] = field(default_factory=dict)
     first_cells: pd.DataFrame | None = None
     problems: list[str] = field(default_factory=list)
+    controls: list[Planted] = field(default_factory=list)
 
     @property
     def expected(self) -> str:
@@ -53,6 +63,10 @@ class Summary:
     @property
     def complete(self) -> bool:
         return not (self.failed or self.missing or self.problems)
+
+    @property
+    def is_as_expected(self) -> bool:
+        return self.complete and self.verdict == self.expected
 
     @property
     def contradicted(self) -> bool:
@@ -108,6 +122,12 @@ def export_claim(
     summary = _summarise(outcome, settings, seconds, claim)
     _add_claim_figures(summary, table, claim, folder)
     return summary
+
+
+def judge_control(table: Table, claim: Claim, control: int) -> Planted:
+    outcome = judge(table, claim.rules)
+    caught = outcome.verdict not in (INCONCLUSIVE, claim.expected)
+    return Planted(claim.controls[control].fault, outcome.verdict, caught, outcome.refuted)
 
 
 def export_sweep(

@@ -7,7 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from infobench.harness.rules import HOLDS, INCONCLUSIVE, NO_EVIDENCE, REFUTED, Exceeds, Rule
+from infobench.harness.errors import SweepError, unknown
+from infobench.harness.rules import (
+    HOLDS,
+    INCONCLUSIVE,
+    NO_EVIDENCE,
+    REFUTED,
+    Exceeds,
+    FailureRate,
+    MeanAtMost,
+    Rule,
+)
 from infobench.harness.table import Table
 from infobench.harness.trial import FAILED, OK, describe
 
@@ -18,7 +28,7 @@ CHECK_COLUMNS = ["check", "verdict", "trials", "measured", "lower", "upper", "bo
 class Finding:
     """What one rule found, with the figures of the cell that tells most."""
 
-    check: str
+    rule: Rule
     verdict: str
     measured: float = np.nan
     lower: float = np.nan
@@ -26,6 +36,10 @@ class Finding:
     bound: float = np.nan
     where: str = ""
     example: str = ""
+
+    @property
+    def check(self) -> str:
+        return self.rule.name
 
 
 @dataclass(frozen=True)
@@ -96,7 +110,13 @@ def _judge_cells(table: Table, rule: Rule) -> pd.DataFrame:
             "bound": frame.get(rule.bound, np.nan) if isinstance(rule.bound, str) else rule.bound,
         },
         index=frame.index,
-    ).astype({"value": float, "bound": float})
+    )
+    try:
+        pairs = pairs.astype({"value": float, "bound": float})
+    except ValueError:
+        raise SweepError(
+            f"the rule {rule.name!r} needs numbers, and a trial returned text"
+        ) from None
     pairs = pairs[frame["status"] == OK].dropna()
     cells = rule.judge(pairs) if len(pairs) else pd.DataFrame()
     cells = cells.reindex(index=table.cells.index, columns=[*CHECK_COLUMNS, "closeness", "row"])
@@ -123,12 +143,19 @@ def _judge_cells(table: Table, rule: Rule) -> pd.DataFrame:
 
 
 def _finding(table: Table, rule: Rule, cells: pd.DataFrame) -> Finding:
-    for verdict in (REFUTED, HOLDS, INCONCLUSIVE):
-        among = cells[(cells["verdict"] == verdict) & (cells["trials"] > 0)]
+    # A cell that holds does not outvote one whose estimate is beyond the bound.
+    is_beyond = (cells["measured"] > cells["bound"]) & isinstance(rule, FailureRate | MeanAtMost)
+    ranks = (REFUTED, True), (INCONCLUSIVE, is_beyond), (HOLDS, True), (INCONCLUSIVE, True)
+    for verdict, wanted in ranks:
+        among = cells[(cells["verdict"] == verdict) & (cells["trials"] > 0) & wanted]
         if len(among):
             break
     else:
-        return Finding(rule.name, INCONCLUSIVE)
+        absent = [
+            n for n in (rule.value, rule.bound) if isinstance(n, str) and n not in table.frame
+        ]
+        why = unknown("measure", absent[0], table.returned) if absent else "no cell is evidence"
+        return Finding(rule, INCONCLUSIVE, where=why)
     # Grids put their simplest cells first, and a counterexample is to be checked by hand.
     cell = among.index[0] if verdict == REFUTED else among["closeness"].fillna(-np.inf).idxmax()
     worst = among.loc[cell]
@@ -137,7 +164,7 @@ def _finding(table: Table, rule: Rule, cells: pd.DataFrame) -> Finding:
         row = table.frame.loc[int(worst["row"])]
         where["trial"], example = row["trial"], row.get(getattr(rule, "example", None))
     return Finding(
-        check=rule.name,
+        rule=rule,
         verdict=verdict,
         measured=float(worst["measured"]),
         lower=float(worst["lower"]),

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,10 +12,13 @@ from infobench.harness.cells import Cell, Cells
 from infobench.harness.claim import Claim
 from infobench.harness.definition import Definition
 from infobench.harness.errors import SweepError
-from infobench.harness.experiment import from_claim, from_function, from_reference
+from infobench.harness.experiment import Code, from_claim, from_function, from_reference
 from infobench.harness.parameters import Checks
+from infobench.harness.stored_claims import as_data
 from infobench.harness.watch.hooks import absolute
 from infobench.harness.worker import Job
+
+_TABLES = ("results.csv", "cells.csv")
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Plan:
     name: str
     job: Job
     cells: Cells
+    claim: Claim | None = None
 
     @cached_property
     def code_digest(self) -> str:
@@ -40,6 +44,9 @@ class Plan:
         return {
             "experiment": self.job.code.name,
             "is_claim": self.job.code.is_claim,
+            "is_users": bool(self.job.code.search_path),
+            "control": self.job.code.control,
+            "claim": self.claim and as_data(self.claim),
             "code": self.code_digest,
             "seed": self.cells.seed,
             "grids": [{"trials": grid.trials, **grid.axes} for grid in self.cells.grids],
@@ -59,16 +66,17 @@ class Plan:
         more = f" and {len(changed) - 3} more" * (len(changed) > 3)
         return f"{', '.join(changed[:3])}{more} {'has' if len(changed) == 1 else 'have'} changed"
 
-    def writing(self, folder: Path) -> Plan:
+    def writing(self, folder: Path, tables: Sequence[str] = _TABLES) -> Plan:
         """With the sweep's own files in this folder, which no trial depends on."""
-        names = ("store.sqlite", "results.csv", "cells.csv", "report.html", "plots")
+        names = ("store.sqlite", "report.html", *tables)
         outputs = tuple(os.path.join(absolute(folder), name) for name in names)
         for (name, value), paths in self.job.paths.named.items():
-            if {*map(os.path.realpath, paths)} & {*map(os.path.realpath, outputs[:4])}:
+            if {*map(os.path.realpath, paths)} & {*map(os.path.realpath, outputs)}:
                 raise SweepError(
                     f"the results would overwrite the {name} file {value}; use another folder"
                 )
-        return replace(self, job=replace(self.job, outputs=(*outputs[:4], outputs[4] + os.sep)))
+        plots = os.path.join(absolute(folder), "plots", "")
+        return replace(self, job=replace(self.job, outputs=(*outputs, plots)))
 
 
 def make_plan(
@@ -79,15 +87,33 @@ def make_plan(
     claim_checks: Checks,
 ) -> Plan:
     """Find the experiment, and check the grid against it."""
-    experiment = definition.experiment
-    if callable(experiment):
-        code, function = from_function(experiment, package), experiment
-    elif ":" in experiment:
-        code, function = from_reference(experiment, definition.folder, package)
-    else:
+    experiment, code = definition.experiment, None
+    if isinstance(experiment, str) and ":" not in experiment:
         claim = find_claim(experiment)
-        code, function = from_claim(claim, package), claim.measure
-    cells = Cells(definition, function, claim_checks if code.is_claim else {})
+        code = from_claim(claim, package)
+        return plan_of(name, definition, code, claim.measure, claim_checks, claim)
+    if isinstance(experiment, str):
+        code, experiment = from_reference(experiment, definition.folder, package)
+    if not isinstance(experiment, Claim):
+        if not callable(experiment):
+            raise SweepError(f"{definition.experiment} is neither a function nor a Claim")
+        return plan_of(name, definition, code or from_function(experiment, package), experiment, {})
+    code = code or from_function(experiment.measure, package)
+    code = replace(code, name=experiment.id, is_claim=True)
+    return plan_of(
+        name, definition.completed_by(experiment), code, experiment.measure, {}, experiment
+    )
+
+
+def plan_of(
+    name: str,
+    definition: Definition,
+    code: Code,
+    function: Callable[..., Any],
+    checks: Checks,
+    claim: Claim | None = None,
+) -> Plan:
+    cells = Cells(definition, function, checks)
     homes = [code.sources[name].path for name in sorted(code.sources) if "." not in name]
     anchors = (os.getcwd(), str(definition.folder), *map(os.path.dirname, homes))
-    return Plan(name, Job(code, cells.paths, anchors, definition.time_limit), cells)
+    return Plan(name, Job(code, cells.paths, anchors, definition.time_limit), cells, claim)

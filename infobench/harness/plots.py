@@ -10,7 +10,8 @@ lazy import pandas as pd
 lazy from matplotlib.axes import Axes
 lazy from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from infobench.harness.rules import HOLD_LEVEL, clopper_pearson, mean_margin
+from infobench.harness.intervals import clopper_pearson, mean_margin
+from infobench.harness.rules import HOLD_LEVEL
 
 type Panel = Callable[[Axes, pd.DataFrame], None]
 
@@ -185,7 +186,12 @@ class Curve(_Panel):
             return groups.mean(), *clopper_pearson(groups.sum(), groups.size(), HOLD_LEVEL)
         if self.spread == "mean":
             mean, margin = groups.mean(), mean_margin(groups.std(), groups.size(), HOLD_LEVEL)
-            return mean, mean - margin, mean + margin
+            # The band stays among the values seen, and so off those that cannot occur.
+            return (
+                mean,
+                (mean - margin).clip(groups.min()),
+                (mean + margin).clip(upper=groups.max()),
+            )
         if self.spread == "deciles":
             return groups.median(), groups.quantile(0.1), groups.quantile(0.9)
         low, median, high = groups.min(), groups.median(), groups.max()

@@ -14,7 +14,8 @@ def provenance(infobench_version: str, package_digest: str) -> dict[str, str]:
     memory = psutil.virtual_memory().total / 2**30
     return {
         "Date": datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
-        "infobench": f"{infobench_version}, source {package_digest[:12]}",
+        "infobench": infobench_version,
+        "Source": package_digest[:12],
         "Python": platform.python_version(),
         "Libraries": ", ".join(f"{name} {version(name)}" for name in _LIBRARIES),
         "Machine": (

@@ -6,29 +6,20 @@ over the trials that leave either out.
 
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 lazy import pandas as pd
-lazy from scipy.special import betaincinv, stdtrit
+
+from infobench.harness.errors import SweepError
+from infobench.harness.intervals import clopper_pearson, lower_limit_by_betting, mean_margin
 
 HOLDS, REFUTED, INCONCLUSIVE, NO_EVIDENCE = "holds", "refuted", "inconclusive", "no evidence"
 
 HOLD_LEVEL = 0.05  # one-sided, in each cell
 REFUTE_LEVEL = 0.001  # one-sided, shared among the cells
+LAW_LEVEL = 1e-5  # shared among all trials. The law is exact, so correct code meets this level.
 FEWEST_FOR_A_MEAN = 5
-
-
-def clopper_pearson(failures: Any, trials: Any, level: float) -> tuple[np.ndarray, np.ndarray]:
-    """The exact lower and upper limits of a rate, each one-sided at `level`."""
-    lower = np.where(failures > 0, betaincinv(failures, trials - failures + 1, level), 0.0)
-    upper = np.where(failures < trials, betaincinv(failures + 1, trials - failures, 1 - level), 1.0)
-    return lower, upper
-
-
-def mean_margin(deviation: Any, trials: Any, level: float) -> np.ndarray:
-    """The distance from a mean to its one-sided Student limit at `level`."""
-    return np.asarray(stdtrit(trials - 1, 1 - level) * deviation / np.sqrt(trials))
 
 
 @dataclass(frozen=True)
@@ -41,11 +32,18 @@ class Rule(ABC):
     label: str = ""
 
     pattern: ClassVar[str]
+    # The most that chance alone refutes a true statement.
+    false_alarms: ClassVar[float] = 0.0
 
     @property
     def name(self) -> str:
         bound = self.bound if isinstance(self.bound, str) else f"{self.bound:.6g}"
         return self.label or self.pattern.format(self.value, bound)
+
+    @property
+    def method(self) -> str:
+        """What its limits rest on, if it has any."""
+        return ""
 
     @abstractmethod
     def judge(self, trials: pd.DataFrame) -> pd.DataFrame:
@@ -70,11 +68,15 @@ class FailureRate(Rule):
 
     value: str = "failed"
     bound: str | float = "bound"
-    pattern = "P({}) ≤ {}"
+    pattern, false_alarms = "P({}) ≤ {}", REFUTE_LEVEL
+
+    @property
+    def method(self) -> str:
+        return "Clopper–Pearson limits"
 
     def judge(self, trials: pd.DataFrame) -> pd.DataFrame:
         if not trials["value"].isin([0, 1]).all():
-            raise ValueError(f"{self.value!r} must be 0 or 1 in every trial")
+            raise SweepError(f"{self.value!r} must be 0 or 1 in every trial")
         cells = _means(trials)
         # A trial fails once at most: its bound of 30 must not excuse the failures of others.
         capped = trials["bound"].clip(upper=1).groupby(trials["cell"]).mean()
@@ -104,29 +106,101 @@ class InferredFailureRate(FailureRate):
 
 @dataclass(frozen=True)
 class MeanAtMost(Rule):
-    """The expectation of `value` is at most that of `bound`, by Student's interval.
+    """The expectation of `value` is at most that of `bound`.
+
+    With a `range` (low, high) that no value can leave, the limits are valid for any law.
+    Without one they are Student's, which a heavy tail makes too low.
 
     Examples
     --------
     >>> from infobench.harness import MeanAtMost
-    >>> MeanAtMost("cost", "guarantee").name
+    >>> MeanAtMost("cost", "guarantee", range=(0, 100)).name
     'E[cost] ≤ guarantee'
     """
 
-    pattern = "E[{}] ≤ {}"
+    range: tuple[float, float] | None = None
+    pattern, false_alarms = "E[{}] ≤ {}", REFUTE_LEVEL
+
+    def __post_init__(self) -> None:
+        ends = np.asarray((0, 1) if self.range is None else self.range)
+        if ends.shape != (2,) or ends.dtype.kind not in "iuf" or not 0 < np.diff(ends) < np.inf:
+            raise ValueError(f"range must be finite numbers (low, high); got {self.range!r}")
+
+    @property
+    def method(self) -> str:
+        if self.range is None:
+            return "Student's limits, which assume a light tail"
+        return f"limits by betting, for values from {self.range[0]:g} to {self.range[1]:g}"
 
     def judge(self, trials: pd.DataFrame) -> pd.DataFrame:
         cells = _means(trials)
-        count = cells["trials"]
-        deviation = (trials["value"] - trials["bound"]).groupby(trials["cell"]).std()
-        deviation = deviation.where(count >= FEWEST_FOR_A_MEAN)
         level = REFUTE_LEVEL / len(cells)
-        cells["lower"] = cells["measured"] - mean_margin(deviation, count, level)
-        cells["upper"] = cells["measured"] + mean_margin(deviation, count, HOLD_LEVEL)
+        if self.range is None:
+            count = cells["trials"]
+            deviation = (trials["value"] - trials["bound"]).groupby(trials["cell"]).std()
+            deviation = deviation.where(count >= FEWEST_FOR_A_MEAN)
+            cells["lower"] = cells["measured"] - mean_margin(deviation, count, level)
+            cells["upper"] = cells["measured"] + mean_margin(deviation, count, HOLD_LEVEL)
+            lacking = "too few trials for an interval"
+        else:
+            limits = [_by_betting(own, self.range, level) for _, own in trials.groupby("cell")]
+            cells[["lower", "upper"]] = limits
+            lacking = "a value lies outside the stated range"
         cells["closeness"] = _relative(cells["upper"] - cells["bound"], cells["bound"].abs())
         cells["verdict"] = _by_interval(cells)
-        cells["note"] = np.where(count < FEWEST_FOR_A_MEAN, "too few trials for an interval", "")
+        cells["note"] = np.where(cells["upper"].isna(), lacking, "")
         return cells
+
+
+def _by_betting(trials: pd.DataFrame, ends: tuple[float, float], level: float) -> list[float]:
+    """A cell's lower and upper limit. A bound that varies is taken off, trial by trial."""
+    (low, high), values, shift = ends, trials["value"].to_numpy(), 0.0
+    if not ((values >= low) & (values <= high)).all():
+        return [np.nan, np.nan]
+    if trials["bound"].nunique() > 1:
+        bounds = trials["bound"].to_numpy()
+        if bounds.min() < low:
+            return [np.nan, np.nan]
+        values, shift = values - bounds.clip(max=high), bounds.mean()
+        low, high = low - high, high - low
+    shares = (values - low) / (high - low)
+    lower = lower_limit_by_betting(shares, level)
+    upper = 1 - lower_limit_by_betting(1 - shares, HOLD_LEVEL)
+    if shift and bounds.max() > ends[1]:  # a lowered bound can confirm, and cannot refute
+        lower = 0.0
+    return [shift + low + (high - low) * limit for limit in (lower, upper)]
+
+
+@dataclass(frozen=True)
+class Follows(Rule):
+    """Draws follow an exact law: `value` is the p-value of a trial's two-sided test of that.
+
+    It is refuted by a p-value below `bound`, divided by the number of trials in the sweep. So
+    `bound` is the chance of a false alarm.
+
+    Examples
+    --------
+    >>> from infobench.harness import Follows
+    >>> Follows("chi_square_p", label="squared norms follow χ²ₖ/k").bound
+    1e-05
+    """
+
+    bound: str | float = LAW_LEVEL
+    pattern = "{} is not below {} in any trial"
+
+    @property
+    def false_alarms(self) -> float:  # type: ignore[override]
+        return LAW_LEVEL if isinstance(self.bound, str) else self.bound
+
+    @property
+    def method(self) -> str:
+        return "the least p-value, against the level for one trial"
+
+    def judge(self, trials: pd.DataFrame) -> pd.DataFrame:
+        if not trials["value"].between(0, 1).all():
+            raise SweepError(f"{self.value!r} must be a p-value in every trial")
+        shared = trials.assign(bound=trials["bound"] / len(trials))
+        return AtLeast(self.value, self.bound, rtol=0).judge(shared)
 
 
 @dataclass(frozen=True)
@@ -172,6 +246,17 @@ class AtMost(_WorstCase):
     """
 
     pattern = "{} ≤ {}"
+
+
+class WithinRounding(AtMost):
+    """An identity's error `value` is at most `bound`. A report gathers these in one table.
+
+    Examples
+    --------
+    >>> from infobench.harness import WithinRounding
+    >>> WithinRounding("error", 1e-12, label="H = ‖√p − √q‖").name
+    'H = ‖√p − √q‖'
+    """
 
 
 class AtLeast(_WorstCase):

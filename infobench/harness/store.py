@@ -196,11 +196,10 @@ class Store:
             self._db.executemany("REPLACE INTO trials VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
     def sweeps(self) -> dict[str, dict[str, Any]]:
-        """The settings of the sweeps of the last run, by name."""
+        """The settings of the sweeps of the last run, by name. Controls are left out."""
         query = "SELECT name, settings FROM sweeps WHERE run = (SELECT max(id) FROM runs)"
-        return {
-            name: json.loads(text) for name, text in self._db.execute(query + " ORDER BY rowid")
-        }
+        found = {n: json.loads(text) for n, text in self._db.execute(query + " ORDER BY rowid")}
+        return {name: own for name, own in found.items() if own.get("control") is None}
 
     def provenance(self) -> dict[str, str]:
         return json.loads(self._one("SELECT provenance FROM runs ORDER BY id DESC LIMIT 1"))

@@ -86,7 +86,7 @@ def test_every_public_name_is_declared_for_type_checkers():
         for name in dir(infobench)
         if not name.startswith("_") and not isinstance(getattr(infobench, name), ModuleType)
     }
-    assert public | {"datasets", "geometry"} == set(infobench.__all__)
+    assert public | {"bounds", "datasets", "geometry"} == set(infobench.__all__)
 
 
 @pytest.mark.parametrize(

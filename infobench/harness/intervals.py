@@ -1,0 +1,38 @@
+"""One-sided confidence limits for rates and means."""
+
+import math
+from typing import Any
+
+import numpy as np
+lazy from scipy.optimize import brentq
+lazy from scipy.special import betaincinv, logsumexp, stdtrit
+
+# The shares of its capital that each of several bettors stakes, from bold to timid.
+_STAKES = np.concatenate([[0.99, 0.9], 0.7 * 0.5 ** np.arange(10)])
+
+
+def clopper_pearson(failures: Any, trials: Any, level: float) -> tuple[np.ndarray, np.ndarray]:
+    """The exact lower and upper limits of a rate, each one-sided at `level`."""
+    lower = np.where(failures > 0, betaincinv(failures, trials - failures + 1, level), 0.0)
+    upper = np.where(failures < trials, betaincinv(failures + 1, trials - failures, 1 - level), 1.0)
+    return lower, upper
+
+
+def mean_margin(deviation: Any, trials: Any, level: float) -> np.ndarray:
+    """The distance from a mean to its one-sided Student limit at `level`."""
+    return np.asarray(stdtrit(trials - 1, 1 - level) * deviation / np.sqrt(trials))
+
+
+def lower_limit_by_betting(shares: np.ndarray, level: float) -> float:
+    """For the mean of independent values in [0, 1], whatever their law (Waudby-Smith and Ramdas).
+
+    If the mean is m, a bet that pays x/m is fair, so capital grows 1/level-fold with probability
+    at most `level`. The limit is the largest m against which it has grown that much.
+    """
+
+    def surprise(mean: float) -> float:
+        growth = np.log1p(_STAKES[:, None] * (shares / mean - 1)).sum(axis=1)
+        return float(logsumexp(growth)) + math.log(level / len(_STAKES))
+
+    least = 1e-12
+    return brentq(surprise, least, 1.0) if surprise(least) > 0 else 0.0
