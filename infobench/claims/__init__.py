@@ -19,7 +19,13 @@ TOPICS: dict[str, list[str]] = {
     # Random projections, the cap, and maps between simplices.
     "Dimensionality reduction": ["johnson_lindenstrauss", "cap", "embeddings"],
     # Duality, bisectors, diagrams and the local form.
-    "Bregman geometry": ["families", "bregman_laws", "bregman_diagrams", "local_forms"],
+    "Bregman geometry": [
+        "families",
+        "bregman_laws",
+        "bregman_diagrams",
+        "bregman_arrangements",
+        "local_forms",
+    ],
     # Their geometry, and their relations to other divergences.
     "Hellinger and Jensen–Shannon": ["hellinger", "jensen_shannon"],
     # Bounds and pruning.

@@ -1,49 +1,76 @@
 """A Bregman divergence as a quadratic form: exactly at a point between, and nearly at an end."""
 
 import math
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
+lazy from scipy.optimize.elementwise import find_root
 
 import infobench as ib
-from infobench import geometry
-from infobench.claims.worst_case import (
-    Inputs,
-    Measures,
-    bregman_named,
-    error_panel,
-    is_quadratic,
-    ratio,
-    worst_case,
+from infobench.claims import bregman_pictures as pictures
+from infobench.claims.bregman_formulas import (
+    DEFINITION,
+    LOST_DIMENSIONS,
+    ROUNDING,
+    SWAPPED_ARGUMENTS,
+    WRONG_SCALES,
+    Built,
+    Textbook,
+    dot,
+    scaled_geometry,
 )
-from infobench.harness import AtMost, Claim, Curve, Equal, assume, describe
-from infobench.harness.plots import legend
-from infobench.kernels.bisection import bisect
+from infobench.claims.faults import changed_values, scaled_values
+from infobench.claims.worst_case import Inputs, Measures, bregman_named, mismatch, ratio, worst_case
+from infobench.harness import (
+    AtMost,
+    Claim,
+    Control,
+    Curve,
+    Equal,
+    WithinRounding,
+    assume,
+    describe,
+    returning,
+)
+from infobench.harness.plots import COLOURS, legend
 
-_ROUNDING = 1e-9
+_ROOT_ROUNDING = 1e-9
+_SLIDE = "Euclidean Approximations"
+_SHOWN = ("sqeuclidean", "generalized_kl", "itakura_saito", "exponential")
 
 
 def _form(D: ib.Divergence, at: np.ndarray, s: np.ndarray) -> np.ndarray:
     """sᵀ∇²φ(at)s, row by row."""
-    return np.sum(geometry.hessian(at, D, diagonal=True) * s * s, axis=1)
+    if D.width is not None:  # a matrix, which is the same at every point
+        return dot(s @ ib.geometry.hessian(at[0], D), s)
+    return dot(ib.geometry.hessian(at, D, diagonal=True), s * s)
+
+
+def _share(D: ib.Divergence, P: np.ndarray, Q: np.ndarray, t: np.ndarray) -> np.ndarray:
+    """sᵀ∇²φ(q + t·s)s / D(p,q), row by row."""
+    return ratio(_form(D, (1 - t[:, None]) * Q + t[:, None] * P, P - Q), D(P, Q))
 
 
 def _best_between(
     D: ib.Divergence, P: np.ndarray, Q: np.ndarray, factor: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The t at which factor·sᵀ∇²φ(q + t·s)s / D(p,q) comes closest to 1, and that ratio."""
-    values = D(P, Q)
 
-    def share(t: np.ndarray) -> np.ndarray:
-        between = (1 - t[:, None]) * Q + t[:, None] * P
-        return ratio(factor * _form(D, between, P - Q), values)
+    def excess(t: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return factor * _share(D, P[rows], Q[rows], t) - 1
 
-    grid = np.linspace(0, 1, 17)
-    sampled = np.array([share(np.full(len(P), t)) for t in grid])
-    # If the ratio stays on one side of 1, this ends at the extreme that is nearer to it.
-    t = bisect(lambda t: share(t) <= 1, grid[sampled.argmin(0)], grid[sampled.argmax(0)])[0]
-    return t, share(t)
+    grid, rows = np.linspace(0, 1, 17), np.arange(len(P))
+    sampled = excess(grid.repeat(len(P)), np.tile(rows, len(grid))).reshape(len(grid), -1)
+    t = grid[abs(sampled).argmin(axis=0)]
+    crossing = rows[(sampled.min(axis=0) < 0) & (sampled.max(axis=0) > 0)]
+    if len(crossing):
+        ends = np.sort(grid[[sampled.argmin(axis=0), sampled.argmax(axis=0)]], axis=0)[:, crossing]
+        close_enough = {"fatol": _ROOT_ROUNDING / 1000}
+        found = find_root(excess, tuple(ends), args=(crossing,), tolerances=close_enough)
+        t[crossing] = np.where(found.success, found.x, t[crossing])
+    return t, factor * _share(D, P, Q, t)
 
 
 def mean_value_as_printed(
@@ -65,8 +92,10 @@ def mean_value(
     d: int,
     n: int = 50,
     factor: float = 0.5,
+    built: Built = "by name",
 ) -> Measures:
-    D = bregman_named(divergence, reversible=True)
+    book = Textbook.of(divergence, built, rng, d, reversible=True)
+    D = book.D
 
     def error(P: np.ndarray, Q: np.ndarray) -> np.ndarray:
         closest = _best_between(D, P, Q, factor)[1]
@@ -76,14 +105,39 @@ def mean_value(
     p, q = worst.points
     (t,), _ = _best_between(D, p[None], q[None], factor)
     found = worst._replace(points=np.array([p, q, q + t * (p - q)]))
-    return {"error": worst.value, "share_of_the_way": t, "example": found.example()}
+    measures: Measures = {"error": worst.value, "share_of_the_way": t, "example": found.example()}
+    if built != "from φ":  # whose Hessian is numerical
+        measures["hessian_error"] = _off_hessian(book, found.points)
+    return measures | book.anchor(rng, inputs, n, d)
+
+
+def _off_hessian(book: Textbook, X: np.ndarray) -> float:
+    """A wrong Hessian would only move r, so it is compared with its closed form."""
+    wanted = book.formulas.second(X)
+    error = mismatch(ib.geometry.hessian(X, book.D, diagonal=True), wanted, wanted).max()
+    if X.shape[1] > 1000:  # the whole matrix is large
+        return error
+    whole = mismatch(ib.geometry.hessian(X[0], book.D), book.hessian(X[0]), wanted[0])
+    return max(error, whole.max())
+
+
+def _segment_panel(factor: float, label: str, axes: Any, _: Any) -> None:
+    t = np.linspace(0, 1, 50)
+    P, Q = np.full((len(t), 1), 1.5), np.ones((len(t), 1))
+    for name in _SHOWN:
+        axes.plot(1 + t / 2, factor * _share(ib.divergence(name), P, Q, t), label=name)
+    axes.axhline(1, color="black", linestyle="--", linewidth=1.1, label="equality")
+    axes.set(xlabel="r, from q = 1 to p = 1.5", ylabel=label)
+    legend(axes)
 
 
 def _position_panel(axes: Any, _: Any) -> None:
     P = np.linspace(0.05, 4, 60)[:, None]
-    for D in (ib.generalized_kl, ib.itakura_saito, ib.exponential):
-        axes.plot(P, _best_between(D, P, np.ones_like(P), 0.5)[0], label=D.name)
-    axes.set(xlabel="p, with q = 1", ylabel="where r lies: (r − q)/(p − q)", ylim=(0, 1))
+    for name, colour in zip(_SHOWN[1:], COLOURS[1:], strict=False):
+        t = _best_between(ib.divergence(name), P, np.ones_like(P), 0.5)[0]
+        axes.plot(P, t, color=colour, label=name)
+    axes.axhline(1 / 3, color="black", linestyle=":", linewidth=1.1, label="⅓, the limit at p = q")
+    axes.set(xlabel="p, with q = 1", ylabel="where r lies: (r − q)/(p − q)", ylim=(0, 0.7))
     legend(axes)
 
 
@@ -95,9 +149,11 @@ def local_form(
     d: int,
     size: Annotated[float, Field(ge=1e-6, le=0.1)],
     n: int = 50,
+    built: Built = "by name",
 ) -> Measures:
-    D = bregman_named(divergence)
-    assume(not is_quadratic(D), "a quadratic form has no remainder")
+    book = Textbook.of(divergence, built, rng, d)
+    D = book.D
+    assume(not book.is_quadratic, "a quadratic form has no remainder")
 
     def direction(towards: np.ndarray, Q: np.ndarray) -> np.ndarray:
         """Each entry moves by up to its distance from the domain's edge, or by 1 on the reals."""
@@ -110,7 +166,7 @@ def local_form(
         just outside the segment, which are the steeper if φ″ is convex or concave."""
         u = direction(towards, Q)
         P = Q + size * u
-        curvature = [geometry.hessian(Q + k * size * u, D, diagonal=True) for k in (-1, 0, 1, 2)]
+        curvature = [book.formulas.second(Q + k * size * u) for k in (-1, 0, 1, 2)]
         change = abs(np.diff(curvature, axis=0)).max(axis=0)
         remainder = abs(D(P, Q) - _form(D, Q, P - Q) / 2)
         # A tuple whose points differ by rounding alone gives no direction.
@@ -119,15 +175,28 @@ def local_form(
 
     worst = worst_case(share_of_bound, rng, D.domain, (2, n, d), inputs)
     q = worst.points[1]
-    u, local = direction(*worst.points[:, None])[0], geometry.local_mahalanobis(q, D)
-    whole, half = (abs(D(q + h * u, q) - local(q + h * u, q)) for h in (size, size / 2))
+    u, local = direction(*worst.points[:, None])[0], ib.geometry.local_mahalanobis(q, D)
+    whole, half = (D(q + h * u, q) - local(q + h * u, q) for h in (size, size / 2))
+    p = q + size * u
+    form = local(p, q)
     measures: Measures = {
         "share_of_bound": worst.value,
-        "remainder": whole / (local(q + size * u, q) / size**2),
+        "remainder": abs(whole) / (form / size**2),
         "cube": size**3,
-        "example": worst._replace(points=np.array([q + size * u, q])).example(),
+        "example": worst._replace(points=np.array([p, q])).example(),
     }
-    return measures | ({"exponent": math.log2(whole / half)} if size <= 0.01 else {})
+    if built != "from φ":  # whose Hessian is numerical
+        measures["form_error"] = abs(2 * form / dot(book.formulas.second(q), (p - q) ** 2) - 1)
+    # Longer steps leave too much of the fourth order.
+    if size <= 0.01:
+        measures["exponent"] = math.log2(abs(whole / half))
+    if size <= 0.001 and book.formulas.third is not None:
+        measures["share_of_cubic"] = 6 * whole / dot(book.formulas.third(q), (p - q) ** 3)
+    return measures
+
+
+def _matrix_halved(hessian: Any) -> Any:
+    return lambda X, D, *, diagonal=False: hessian(X, D, diagonal=diagonal) / (1 if diagonal else 2)
 
 
 CLAIMS = [
@@ -141,26 +210,57 @@ CLAIMS = [
         measure=mean_value_as_printed,
         rules=[Equal("closest", 1, label="some r gives sᵀ∇²φ(r)s / D = 1")],
         plots=[
+            partial(_segment_panel, 1.0, "sᵀ∇²φ(r)s / D"),
             Curve(
                 "p",
                 "closest",
                 by="divergence",
                 where={"q": 1.0},
-                bounds={1: "as printed"},
+                bounds={1: "equality"},
                 xlabel="p, with q = 1",
                 ylabel="sᵀ∇²φ(r)s / D at the best r",
-            )
+            ),
         ],
+        controls=[
+            Control("the statement has its factor ½", arguments={"factor": 0.5}),
+            Control(
+                "the Hessian is halved", {"infobench.geometry.hessian": returning(lambda H: H / 2)}
+            ),
+            changed_values("every divergence is doubled", lambda values: 2 * values),
+        ],
+        caption=(
+            "Without the factor ½, the form stays near twice the divergence along a short segment, "
+            "so no r gives equality. Only when p is far from q can the curvature vary enough to "
+            "make up for it, and for the squared Euclidean distance it never does."
+        ),
+        slide=_SLIDE,
     ),
     Claim(
         id="mean-value",
         statement="D(p,q) = ½·sᵀ∇²φ(r)s for some r between p and q, where s = p − q.",
         measure=mean_value,
-        rules=[AtMost("error", _ROUNDING, label="the r found gives ½·sᵀ∇²φ(r)s = D")],
-        plots=[
-            error_panel("divergence", "error", _ROUNDING, "relative error at the r found"),
-            _position_panel,
+        rules=[
+            WithinRounding("error", _ROOT_ROUNDING, label="the r found gives ½·sᵀ∇²φ(r)s = D"),
+            WithinRounding("hessian_error", ROUNDING, label="∇²φ has its closed form"),
+            DEFINITION,
         ],
+        plots=[partial(_segment_panel, 0.5, "½·sᵀ∇²φ(r)s / D"), _position_panel],
+        controls=[
+            scaled_geometry("hessian", 1.05),
+            scaled_geometry("hessian", 0.95),
+            Control(
+                "the Hessian is halved unless only its diagonal is asked for",
+                {"infobench.geometry.hessian": _matrix_halved},
+            ),
+            scaled_values(1.05, "kl"),
+            LOST_DIMENSIONS,
+        ],
+        caption=(
+            "As r moves from q to p, each curve crosses 1, at the r of the statement; for the "
+            "squared Euclidean distance every r will do. When p is near q, that r lies a third of "
+            "the way from q."
+        ),
+        slide=_SLIDE,
     ),
     Claim(
         id="local-mahalanobis",
@@ -168,19 +268,33 @@ CLAIMS = [
         measure=local_form,
         rules=[
             Equal("exponent", 3, atol=0.05, label="halving s divides the remainder by 2³"),
+            Equal("share_of_cubic", 1, atol=0.02, label="the remainder tends to Σ φ‴(q)·s³/6"),
             AtMost("share_of_bound", 1, rtol=1e-3, label="remainder ≤ Σ max|φ‴|·|s|³/6"),
+            WithinRounding("form_error", ROUNDING, label="the local form is ½·sᵀ∇²φ(q)s"),
         ],
         plots=[
+            pictures.shrinking_balls,
             Curve(
                 "size",
                 "remainder",
                 by="divergence",
                 bounds={"cube": "h³"},
                 xlabel="h, for s = h·u",
-                ylabel="remainder / (½·uᵀ∇²φ(q)u)",
+                ylabel="|remainder| / (½·uᵀ∇²φ(q)u)",
                 logx=True,
                 logy=True,
-            )
+            ),
         ],
+        controls=[
+            *WRONG_SCALES,
+            scaled_geometry("hessian", 1.05),
+            scaled_values(0.95, "sqmahalanobis"),
+            SWAPPED_ARGUMENTS,
+        ],
+        caption=(
+            "As a KL ball shrinks, it becomes the ellipse of the Hessian at its centre. What the "
+            "quadratic form leaves over runs parallel to h³ for every divergence."
+        ),
+        slide=_SLIDE,
     ),
 ]
