@@ -32,7 +32,7 @@ from infobench.tiles.matrices import pairwise, pdist
 # Loaded on first use. SciPy and scikit-learn take longer to import than all of the above.
 lazy from infobench import datasets, geometry
 lazy from infobench.claims.sweeps import load_sweep, plot_sweep, sweep
-lazy from infobench.cluster.kmeans import KMeans
+lazy from infobench.cluster.kmeans import KMeans, kmeans_plusplus
 lazy from infobench.divergences.custom import bregman, f_divergence
 lazy from infobench.divergences.normalization import normalize
 lazy from infobench.divergences.quadratic import sqmahalanobis, sqmmd
@@ -82,6 +82,7 @@ __all__ = [
     "jensenshannon",
     "js",
     "kl",
+    "kmeans_plusplus",
     "load_sweep",
     "logistic",
     "min_dim",

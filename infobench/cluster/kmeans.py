@@ -1,4 +1,4 @@
-"""The k-means estimator."""
+"""The k-means estimator, and its seeding."""
 
 import math
 from typing import Any, Self
@@ -13,7 +13,7 @@ from infobench.cluster.costs import NOWHERE
 from infobench.cluster.entries import count_distinct, distinct_rows, take
 from infobench.cluster.problem import Problem
 from infobench.cluster.search import Search
-from infobench.cluster.starts import STARTS
+from infobench.cluster.starts import STARTS, seed_indices
 from infobench.divergences import catalogue
 from infobench.divergences.bregman import sqeuclidean
 from infobench.divergences.containers import (
@@ -34,6 +34,8 @@ from infobench.tiles.matrices import fill_matrix
 _CENTRE_COPIES = 6
 # Small enough that the mass a centre lacks decides between infinite divergences.
 _TIE_BREAK = 2.0**-40
+# Shared, so that one `random_state` gives `KMeans` and `kmeans_plusplus` the same seeds.
+_STREAM = "k-means"
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, RowsEstimator):
@@ -106,7 +108,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ro
         )
         max_iter = whole_number(self.max_iter, "max_iter")
         tol = 0.0 if self.tol == 0 else number_between(self.tol, "tol, if not 0,", 0)
-        rng = generator(self.random_state, "k-means")
+        rng = generator(self.random_state, _STREAM)
         rows = self._checked_rows(X, divergence.domain, fitting=True)
         divergence.check(take(rows, slice(1)), "X")  # for the width
         given = _checked_weights(X, sample_weight, rows.shape[0])
@@ -114,15 +116,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ro
         exponent = math.frexp(given.max())[1]
         weights = np.ldexp(given, -exponent)
         counted = np.flatnonzero(weights)
-        kept, places = counted, np.arange(len(counted))
+        places = np.arange(len(counted))
         problem = Problem(divergence, _subset(rows, counted), weights[counted])
         if isinstance(self.init, str):
             start = STARTS[one_of(self.init, "init, if not an array,", STARTS)]
-            # Equal rows move as one, and the result does not depend on the rows' order.
-            firsts, places = distinct_rows(problem.rows)
-            kept = counted[firsts]
-            problem = Problem(divergence, take(rows, kept), np.bincount(places, problem.weights))
-            _check_count(count, len(kept), rows, counted)
+            problem, firsts, places = _merged(problem)
+            _check_count(count, len(firsts), rows, counted)
         else:
             centres = self._given_centres(X, rows, divergence, count)
             _check_count(count, count_distinct(problem.rows, count), rows, counted)
@@ -212,6 +211,73 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ro
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def kmeans_plusplus(
+    X: Any,
+    n_clusters: int,
+    *,
+    divergence: str | Divergence,
+    n_local_trials: int | None = None,
+    random_state: Seed = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Seeds for k-means, each drawn in proportion to D(row‖nearest earlier seed).
+
+    With the same `random_state`, they are those from which the first run of `KMeans` starts.
+
+    Parameters
+    ----------
+    X : array, sparse matrix or data frame of shape (n_samples, n_features)
+    n_clusters : int
+        At most the number of distinct rows.
+    divergence : str or Divergence
+        One that `KMeans` takes. If zeros put rows infinitely far from a seed, divergences are
+        taken from the seed moved a tenth of the way to the mean of the distinct rows.
+    n_local_trials : int, optional
+        Each seed after the first is the best of this many draws; 2 + ⌊ln n_clusters⌋ by default.
+        With 1 it is the seeding whose cost Ackermann and Blömer bound.
+    random_state : int, Generator or None
+
+    Returns
+    -------
+    centres : ndarray of shape (n_clusters, n_features)
+        Distinct rows of `X`, dense, in the order in which they were drawn.
+    indices : ndarray of shape (n_clusters,)
+        Their positions in `X`; of equal rows, the first.
+
+    Examples
+    --------
+    >>> import infobench as ib
+    >>> X = [[0.9, 0.1], [0.9, 0.1], [0.2, 0.8]]
+    >>> centres, indices = ib.kmeans_plusplus(X, 2, divergence="kl", random_state=0)
+    >>> sorted(indices.tolist())
+    [0, 2]
+    """
+    divergence = catalogue.divergence(divergence)
+    centroid_rule(divergence)
+    count = whole_number(n_clusters, "n_clusters")
+    if n_local_trials is not None:
+        n_local_trials = whole_number(n_local_trials, "n_local_trials, if not None,")
+    rng = generator(random_state, _STREAM)
+    X = unwrapped(X, "X")
+    divergence.domain.check_labels(X, "X")
+    rows = as_rows(X, "X")
+    if not rows.shape[0]:
+        raise ValueError("X has no rows to draw seeds from")
+    divergence.check(rows, "X")
+    problem, firsts, _ = _merged(Problem.unweighted(divergence, rows))
+    _check_count(count, len(firsts), rows, np.arange(rows.shape[0]))
+    centres = allocate((count, rows.shape[1]), rows.dtype, "ask for fewer clusters")
+    indices = firsts[seed_indices(Assigner(problem), count, rng, n_local_trials)]
+    centres[:] = as_dense(take(rows, indices))
+    return centres, indices
+
+
+def _merged(problem: Problem) -> tuple[Problem, np.ndarray, np.ndarray]:
+    """Equal rows as one, in an order that their values decide; then as from `distinct_rows`."""
+    firsts, places = distinct_rows(problem.rows)
+    weights = np.bincount(places, problem.weights)
+    return Problem(problem.divergence, take(problem.rows, firsts), weights), firsts, places
 
 
 def _subset(rows: Rows, chosen: np.ndarray) -> Rows:

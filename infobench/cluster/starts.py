@@ -28,7 +28,11 @@ def softened(problem: Problem, centres: np.ndarray) -> np.ndarray:
     return centres + _SOFTENING * (problem.mean - centres)
 
 
-def plus_plus(
+def plus_plus(assigner: Assigner, count: int, rng: np.random.Generator) -> np.ndarray:
+    return as_dense(take(assigner.problem.rows, seed_indices(assigner, count, rng)))
+
+
+def seed_indices(
     assigner: Assigner, count: int, rng: np.random.Generator, trials: int | None = None
 ) -> np.ndarray:
     """Bregman k-means++: each seed is drawn in proportion to its divergence from those before.
@@ -45,7 +49,7 @@ def plus_plus(
         best = _cheapest(np.minimum(values, nearest, out=values), weights)
         nearest = values[best]
         seeds.append(drawn[best])
-    return as_dense(take(problem.rows, np.array(seeds)))
+    return np.array(seeds)
 
 
 def hellinger(assigner: Assigner, count: int, rng: np.random.Generator) -> np.ndarray:
