@@ -31,7 +31,7 @@ TOPICS: dict[str, list[str]] = {
     # Bounds and pruning.
     "Near neighbours": ["neighbors"],
     # Centroids, seeding and sampling.
-    "Clustering": ["centroids", "clustering"],
+    "Clustering": ["centroids", "lloyd", "clustering", "seeding", "sampling"],
 }
 
 

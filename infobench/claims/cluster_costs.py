@@ -5,19 +5,24 @@ from functools import cache
 
 import numpy as np
 
-from infobench.divergences.record import Divergence
+import infobench as ib
 from infobench.harness import assume
 
 _MOST_ENUMERATED, _MOST_LABELLINGS, _MOST_ON_A_LINE = 14, 1 << 20, 3000
 
 
-def costs_at(D: Divergence, X: np.ndarray, centres: np.ndarray) -> np.ndarray:
+def divergences(D: ib.Divergence, X: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """D(X[i]‖centres[j]) at [i, j], pair by pair."""
+    values = D(np.repeat(X, len(centres), axis=0), np.tile(centres, (len(X), 1)))
+    return values.reshape(len(X), len(centres))
+
+
+def costs_at(D: ib.Divergence, X: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """ΣD(row‖c) for each centre c."""
-    values = D(np.tile(X, (len(centres), 1)), np.repeat(centres, len(X), axis=0))
-    return values.reshape(len(centres), len(X)).sum(axis=1)
+    return divergences(D, X, centres).sum(axis=0)
 
 
-def partition_costs(D: Divergence, X: np.ndarray, k: int) -> np.ndarray:
+def partition_costs(D: ib.Divergence, X: np.ndarray, k: int) -> np.ndarray:
     """The cost of every partition into at most k clusters, each around its mean."""
     n = len(X)
     assume(
@@ -38,19 +43,20 @@ def _partitions(n: int, k: int) -> np.ndarray:
     return np.unique(np.sort(sets, axis=1), axis=0)
 
 
-def optimal_cost(D: Divergence, X: np.ndarray, k: int) -> float:
+def optimal_cost(D: ib.Divergence, X: np.ndarray, k: int) -> float:
     """The least cost of k clusters: on a line by dynamic programming, or else by enumeration."""
+    if k == 1:
+        return float(D(X, X.mean(axis=0)).sum())
     if X.shape[1] > 1:
         return float(partition_costs(D, X, k).min())
-    x, n, term = np.sort(X[:, 0]), len(X), D.term
+    x, n = np.sort(X, axis=0), len(X)
     assume(n <= _MOST_ON_A_LINE, f"the exact optimum takes at most {_MOST_ON_A_LINE} points")
-    assert term is not None
     # Optimal clusters are intervals. Measuring each from its first point keeps tight ones exact.
     intervals = np.full((n + 1, n + 1), np.inf)
     for first in range(n):
         sizes = np.arange(1, n - first + 1)
-        means = x[first] + np.cumsum(x[first:] - x[first]) / sizes
-        spread = np.cumsum(term(x[first:], x[first])) - sizes * term(means, x[first])
+        means = x[first] + (np.cumsum(x[first:] - x[first]) / sizes)[:, None]
+        spread = np.cumsum(D(x[first:], x[first])) - sizes * D(means, x[first])
         intervals[first, first + 1 :] = spread
     best = intervals[0]
     for _ in range(k - 1):
