@@ -108,13 +108,19 @@ def diagrams(
     sites, X = _sites(rng, D, n, d, inputs), _sites(rng, D, probes, d, inputs)
     diagram, generic = ib.geometry.voronoi(sites, D), inputs == "random"
     measures = _cells(book, diagram, sites, X) | _triangulation(book, sites, generic)
-    if len(diagram.vertices):
-        nearest = np.sort(ib.pairwise(diagram.vertices, sites, D), axis=1)
+    if len(vertices := _well_inside(book, diagram.vertices)):
+        nearest = np.sort(ib.pairwise(vertices, sites, D), axis=1)
         measures["off_vertex"] = np.max(nearest[:, dimension] / nearest[:, 0] - 1)
     if generic:
-        balls = np.sum(~np.isnan(ib.geometry.delaunay(sites, D.reversed).radii))
-        measures["unmatched_vertices"] = abs(len(diagram.vertices) - balls)
+        centres = _well_inside(book, ib.geometry.delaunay(sites, D.reversed).centres)
+        measures["unmatched_vertices"] = abs(len(vertices) - len(centres))
     return measures
+
+
+def _well_inside(book: Textbook, X: np.ndarray) -> np.ndarray:
+    """The rows with moderate x and x*. Further out, a vertex may round onto the domain's edge."""
+    with np.errstate(all="ignore"):
+        return X[(np.maximum(abs(X), abs(book.gradient(X))) < 12).all(axis=1)]
 
 
 def _sites(rng: np.random.Generator, D: ib.Divergence, n: int, d: int, inputs: str) -> np.ndarray:

@@ -106,7 +106,8 @@ def duality(
 def _off_segment(book: Textbook, p: np.ndarray, q: np.ndarray) -> float:
     """How far the geodesic is from the segment in x, and its reverse from that in x*."""
     t, errors = np.linspace(0, 1, 6), []
-    for D, chart in [(book.D, np.asarray), (book.D.reversed, book.gradient)]:
+    charts: list[Callable[[np.ndarray], np.ndarray]] = [np.asarray, book.gradient]
+    for D, chart in zip([book.D, book.D.reversed], charts, strict=True):
         wanted = np.outer(1 - t, chart(p)) + np.outer(t, chart(q))
         gap = chart(ib.geometry.geodesic(p, q, t, D)) - wanted
         if D.swapped and D.domain.is_simplex:  # x* is defined up to a constant there
@@ -134,7 +135,7 @@ def cosine_rule(
         return mismatch(detour, direct + dot(at_r - at_q, p - q), size)
 
     worst = worst_case(error, rng, D.domain, (3, n, d), inputs)
-    return {"error": worst.value, "example": worst.example()} | book.anchor(rng, inputs, n, d)
+    return {"error": worst.value, "example": worst.example(), **book.anchor(rng, inputs, n, d)}
 
 
 def triangle_ratio(D: Any, power: float) -> Callable[..., np.ndarray]:

@@ -67,7 +67,8 @@ def conjugate_gaps(axes: Any, _: Any) -> None:
 def balls(axes: Any, _: Any) -> None:
     centre = np.array([0.7, 0.2, 0.1])
     for (D, style), label in zip(_both_ways(ib.kl, axes), ["KL(x‖c)", "KL(c‖x)"], strict=True):
-        ib.geometry.draw_ball(centre, 0.3, D, **style | {"label": f"{label} = 0.3"})
+        style["label"] = f"{label} = 0.3"
+        ib.geometry.draw_ball(centre, 0.3, D, **style)
     _name(axes, ib.geometry.simplex_to_plane([centre]), "c")
     axes.set_title("The two balls around a centre")
     legend(axes)
@@ -99,7 +100,7 @@ def cosine_map(axes: Any, _: Any) -> None:
 
 def cosine_path(axes: Any, _: Any) -> None:
     t = np.linspace(0, 1, 61)
-    detour, direct, product = _cosine_terms(ib.geometry.geodesic(*_PATH, t, "kl"))
+    detour, direct, product = _cosine_terms(ib.geometry.geodesic(_PATH[0], _PATH[1], t, "kl"))
     axes.plot(t, detour, label="D(p,q) + D(q,r)")
     axes.plot(t[::4], direct + product[::4], "o", label="D(p,r) + ⟨r* − q*, p − q⟩")
     axes.axhline(direct, color="black", linestyle="--", linewidth=1.1, label="D(p,r)")
@@ -109,7 +110,7 @@ def cosine_path(axes: Any, _: Any) -> None:
 
 def bisectors(axes: Any, _: Any) -> None:
     for D, style in _both_ways(ib.kl, axes):
-        ib.geometry.draw_bisector(*_PAIR, D, **style)
+        ib.geometry.draw_bisector(_PAIR[0], _PAIR[1], D, **style)
     _name(axes, ib.geometry.simplex_to_plane(_PAIR), "p q")
     axes.set_title("Bisectors in x")
     legend(axes)
