@@ -1,27 +1,37 @@
-"""Reduction for any distributions: feature maps, the map between simplices, and scaling."""
+"""Feature maps: distributions as vectors, whose squared distance is nearly a divergence."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import PositiveInt
-lazy from scipy.spatial.distance import squareform
+lazy from scipy.sparse import csr_array
 
 import infobench as ib
-from infobench.claims.reduction_trials import (
-    DELTA,
-    Fraction,
-    TwoOrMore,
-    deviation_against_k,
-    distributions,
-    outcome,
-    proven_eps,
+from infobench.claims import papers
+from infobench.claims.estimator_faults import with_parameters
+from infobench.claims.faults import scaled_values
+from infobench.claims.reduction_trials import Fraction, TwoOrMore, distributions
+from infobench.harness import (
+    AtLeast,
+    AtMost,
+    Claim,
+    Control,
+    Curve,
+    Equal,
+    Scatter,
+    WithinRounding,
+    returning,
 )
-from infobench.harness import AtLeast, AtMost, Claim, Curve, Equal, FailureRate, Scatter, assume
-from infobench.projections import bounds
+from infobench.harness.plots import COLOURS, legend
 
-# The C of jl-simplex, as the claim states it. `SimplexProjection` finds its own.
-LOCAL_CONSTANTS = {"sqhellinger": 1 / 4, "js": 1 / 8, "triangular": 1 / 2}
-_PAIRS_INTEGRATED = 4
+Embeddable = Literal["js", "triangular", "sqhellinger"]
+
+SPECTRA: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "js": lambda omega: 1 / (2 * np.cosh(np.pi * omega) * (1 + 4 * omega**2)),
+    "triangular": lambda omega: 1 / np.cosh(np.pi * omega),
+}
+_FEW_ROWS = 4
+_SMALLEST_TOL = 1e-6
 
 
 def embedding(
@@ -29,141 +39,105 @@ def embedding(
     rng: np.random.Generator,
     n: TwoOrMore = 40,
     d: TwoOrMore = 64,
-    divergence: Literal["js", "triangular"] = "js",
+    divergence: Embeddable = "js",
     tol: Fraction = 0.02,
     data: str = "dirichlet",
 ) -> dict[str, Any]:
     D, X = ib.divergence(divergence), distributions(data, n, d, rng)
-    # Two bins with swapped masses have one log-ratio, and sweeping it finds the worst case.
-    share = 1 / (1 + np.exp(np.append(np.sort(10 ** rng.uniform(-3, 2, 300)), 700)))
-    swapped = np.column_stack([share, 1 - share])
-
     feature_map = ib.FeatureMap(D, tol=tol)
     ratios = ib.distortion(X, feature_map.fit_transform(X), D, target="sqeuclidean")
-    gaps = feature_map.fit_transform(swapped) - feature_map.transform(swapped[:, ::-1])
-    searched = abs((gaps**2).sum(axis=1) / D(swapped, swapped[:, ::-1]) - 1).max()
-    on_data, promised = max(ratios.max_ratio - 1, 1 - ratios.min_ratio), feature_map.bracket_[1] - 1
-
-    pairs = [(X[i], X[i + 1]) for i in range(min(len(X) - 1, _PAIRS_INTEGRATED))]
-    pairs += [(p, p[::-1]) for p in swapped[::100]]
-    errors = [abs(integral(p, q, D.spectrum) / exact - 1) for p, q in pairs if (exact := D(p, q))]
-    return {
-        "integral_error": max(errors),
-        "error": max(on_data, searched),
+    low, high = feature_map.bracket_
+    promised = max(high - 1, 1 - low)
+    measures = {
         "promised": promised,
-        "share_on_data": on_data / promised,
+        "asked": tol,
+        "formula_error": _formula_error(feature_map, X[:_FEW_ROWS]),
         "features": feature_map.features_per_coordinate_,
+        # A map with features to spare would need yet more to meet the error that it reports.
+        "features_needed": (
+            ib.FeatureMap(D, tol=max(1.001 * promised, _SMALLEST_TOL)).fit(X[:1])
+        ).features_per_coordinate_,
         "columns": X.shape[1],
     }
+    log_ratios = np.sort([*10 ** rng.uniform(-3, 2, 300), *np.linspace(0.05, 30, 600), 700])
+    swept = _swept_ratios(ib.FeatureMap(divergence, tol=tol), log_ratios)
+    if divergence not in SPECTRA:  # all of κ is at ω = 0, so one feature is the whole integral
+        return measures | {"integral_error": max(abs(swept - 1).max(), promised)}
+
+    pairs = [(X[i], X[i + 1]) for i in range(min(len(X) - 1, _FEW_ROWS))]
+    pairs += [(p, p[::-1]) for p in _coins(log_ratios[::100])]
+    errors = [
+        abs(integral(p, q, spectrum) / exact - 1)
+        for p, q in pairs
+        if (exact := D(p, q))
+        for spectrum in (SPECTRA[divergence], D.spectrum)
+    ]
+    on_data = max(ratios.max_ratio - 1, 1 - ratios.min_ratio)
+    return measures | {
+        "integral_error": max(errors),
+        "error": max(on_data, abs(swept - 1).max()),
+        "share_reached": min((swept.max() - 1) / (high - 1), (1 - swept.min()) / (1 - low)),
+        "share_on_data": on_data / promised,
+    }
+
+
+def _coins(log_ratios: np.ndarray) -> np.ndarray:
+    share = 1 / (1 + np.exp(log_ratios))
+    return np.column_stack([share, 1 - share])
+
+
+def _swept_ratios(feature_map: Any, log_ratios: np.ndarray) -> np.ndarray:
+    """Two bins with swapped masses have one log-ratio, so sweeping it finds the worst case."""
+    P = _coins(log_ratios)
+    gaps = feature_map.fit_transform(P) - feature_map.transform(P[:, ::-1])
+    return (gaps**2).sum(axis=1) / ib.divergence(feature_map.divergence)(P, P[:, ::-1])
+
+
+def _waves(x: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+    """√x·e^(iω ln x), with the frequencies along a new last axis."""
+    logs = np.log(x, np.zeros_like(x), where=x > 0)
+    return np.sqrt(x)[..., None] * np.exp(1j * logs[..., None] * frequencies)
 
 
 def integral(p: np.ndarray, q: np.ndarray, spectrum: Any) -> float:
     """Σ ∫ |√p·e^(iω ln p) − √q·e^(iω ln q)|² κ(ω) dω, as written, by the midpoint rule."""
     step, used = 0.1, p + q > 0
     frequencies = np.arange(step / 2, 10, step)
-    first, second = (
-        np.sqrt(x) * np.exp(1j * frequencies[:, None] * np.log(x, np.zeros_like(x), where=x > 0))
-        for x in (p[used], q[used])
-    )
-    return 2 * step * spectrum(frequencies) @ (abs(first - second) ** 2).sum(axis=1)
+    gaps = _waves(p[used], frequencies) - _waves(q[used], frequencies)
+    return 2 * step * spectrum(frequencies) @ (abs(gaps) ** 2).sum(axis=0)
 
 
-def simplex(
-    *,
-    rng: np.random.Generator,
-    n: TwoOrMore = 30,
-    d: TwoOrMore = 1000,
-    k: TwoOrMore | None = None,
-    eps: Fraction = 0.5,
-    eta: Fraction = 0.1,
-    divergence: Literal["js", "triangular", "sqhellinger"] = "js",
-    data: str = "spiky",
-) -> dict[str, Any]:
-    """The map is fitted on one row, and applied to `n` others and to two corners."""
-    rows = distributions(data, n, d, rng)
-    X = np.vstack([rows, np.eye(2, rows.shape[1])])
-    pairs = bounds.pair_count(len(X))
-    projection = ib.SimplexProjection(2, divergence=divergence, eps=eps, random_state=rng)
-    uniform = np.full((1, X.shape[1]), 1 / X.shape[1])
-    bracket = projection.fit(uniform).bracket_
-    left_over = bounds.remaining_eps(eps, bracket)
-    proven_k = 1 + bounds.dimension_for(pairs, left_over, DELTA)
-    k = proven_k if k is None else k
-    assume(k < X.shape[1], "k ≥ d", dimension=k, columns=X.shape[1])
-    Z = projection.set_params(n_components=k).fit(uniform).transform(X)
-
-    ratios, scale = ib.distortion(X, Z, divergence), projection.scale_
-    measures = outcome(ratios.min_ratio / scale, ratios.max_ratio / scale, (1 - eps, 1 + eps), X, k)
-    if (proven := proven_eps(pairs, k - 1)) < 1:
-        measures["proven_deviation"] = (1 + proven) * bracket[1] - 1
-    return measures | {
-        "bound": bounds.failure_bound(pairs, k - 1, left_over),
-        "proven_k": k >= proven_k,
-        "reach": abs(k * Z - 1).max() / projection.eta_,
-        **_placement(k * Z - 1, eta, divergence),
-    }
+def _formula_error(fitted: Any, X: np.ndarray) -> float:
+    """How far the features of dense and sparse rows are from those that the attributes describe."""
+    waves = np.sqrt(fitted.weights_) * _waves(X, fitted.frequencies_)
+    has_part = np.array([[True, omega > 0] for omega in fitted.frequencies_])
+    wanted = np.stack([waves.real, waves.imag], axis=-1)[..., has_part].reshape(len(X), -1)
+    found = [fitted.transform(X), fitted.transform(csr_array(X)).toarray()]
+    shapes = {wanted.shape, *(Z.shape for Z in found)}
+    if shapes != {(len(X), X.shape[1] * fitted.features_per_coordinate_)}:
+        return np.inf
+    return abs(np.array(found) - wanted).max()
 
 
-def _placement(offsets: np.ndarray, eta: float, divergence: str) -> dict[str, float]:
-    """D/(C·k·‖z−z′‖²) for the images stretched until they fill (1 ± eta)/k, and for the worst
-    case: close pairs that differ only where both are at one end of that range."""
-    k = offsets.shape[1]
-    offsets = offsets - offsets.mean(axis=1, keepdims=True)
-    offsets = offsets / abs(offsets).max()
-    if k >= 4:
-        ends = np.zeros((3, k))
-        ends[:, :4] = 0.999 * np.array([1, 1, -1, -1])
-        ends[1, :2] += 0.001, -0.001
-        ends[2, 2:4] += 0.001, -0.001
-        offsets = np.vstack([offsets, ends])
-    placed = (1 + eta * offsets) / k
-    ratios = ib.distortion(placed, placed, "sqeuclidean", target=divergence)
-    unit = LOCAL_CONSTANTS[divergence] * k
-    return {
-        "placed_min": ratios.min_ratio / unit,
-        "placed_max": ratios.max_ratio / unit,
-        "placed_floor": 1 / (1 + eta),
-        "placed_ceiling": 1 / (1 - eta),
-    }
+def _ripple_panel(axes: Any, _: Any) -> None:
+    log_ratios = np.linspace(0.01, 25, 300)
+    for tol, colour in zip((0.02, 0.005), COLOURS, strict=False):
+        feature_map = ib.FeatureMap("js", tol=tol)
+        ratios = _swept_ratios(feature_map, log_ratios)
+        label = f"{feature_map.features_per_coordinate_} features"
+        axes.plot(log_ratios, ratios, color=colour, label=label)
+        axes.hlines(feature_map.bracket_, 0, log_ratios[-1], colour, "--", linewidth=1.1)
+    axes.plot([], [], "k--", linewidth=1.1, label="bracket")
+    axes.set(xlabel="ln(p/q)", ylabel="squared distance of the features / JS")
+    legend(axes)
 
 
-def descent(
-    *,
-    rng: np.random.Generator,
-    n: TwoOrMore = 80,
-    d: TwoOrMore = 64,
-    k: TwoOrMore = 3,
-    space: Literal["euclidean", "sphere"] = "euclidean",
-    loss: Literal["squared", "absolute"] = "squared",
-    data: str = "dirichlet",
-    sweeps: PositiveInt = 60,
-) -> dict[str, Any]:
-    """Scale the chords or the angles between square roots, starting from a random projection."""
-    roots = np.sqrt(distributions(data, n, d, rng))
-    assume(k < roots.shape[1], "k ≥ d")
-    sphere, power = space == "sphere", 2 if loss == "squared" else 1
+def _widened(fitted: Any) -> Any:
+    fitted.bracket_ = tuple(1 + 1.05 * (end - 1) for end in fitted.bracket_)
+    return fitted
 
-    def distances(rows: np.ndarray) -> np.ndarray:
-        chords = ib.pdist(rows, "euclidean")
-        return 2 * np.arcsin(chords.clip(max=2) / 2) if sphere else chords
 
-    def cost(rows: np.ndarray) -> float:
-        return (abs(distances(rows) - wanted) ** power).sum() / unit
-
-    wanted = distances(roots)
-    unit = (wanted**power).sum()
-    projection = (ib.SphereProjection if sphere else ib.RandomProjection)(k, random_state=rng)
-    start = projection.fit_transform(roots)
-    mds = ib.MDS(k, space=space, loss=loss, init=start, max_iter=sweeps).fit(squareform(wanted))
-    history = mds.stress_history_ / unit
-    return {
-        "largest_rise": max(np.diff(history), default=0.0),
-        "reported_cost": history[-1],
-        "cost": cost(mds.embedding_),
-        "projection_cost": cost(start),
-        "sweeps_run": mds.n_iter_,
-    }
-
+_FIT, _TRANSFORM = "infobench.FeatureMap.fit", "infobench.FeatureMap.transform"
 
 CLAIMS = [
     Claim(
@@ -177,10 +151,15 @@ CLAIMS = [
         measure=embedding,
         rules=[
             AtMost("error", "promised", rtol=1e-6, label="features are within their bracket"),
+            AtLeast("share_reached", 0.99, label="the worst pairs reach both ends of the bracket"),
+            AtMost("promised", "asked", label="the bracket is within tol"),
+            Equal("features", "features_needed", label="no feature is to spare"),
             # The integrand, as written, loses eight digits on the closest pairs.
-            AtMost("integral_error", 1e-7, label="the integral equals D"),
+            WithinRounding("integral_error", 1e-7, label="the integral equals D"),
+            WithinRounding("formula_error", 1e-12, label="features are √(wp)·(cos, sin)(ω ln p)"),
         ],
         plots=[
+            _ripple_panel,
             Scatter(
                 "features",
                 "error",
@@ -196,75 +175,24 @@ CLAIMS = [
                 by="data",
                 spread="max",
                 bounds={1: "bracket"},
-                xlabel="d",
+                xlabel="dimension d",
                 ylabel="worst error on the data / bracket",
                 logx=True,
             ),
         ],
-    ),
-    Claim(
-        id="jl-simplex",
-        statement=(
-            "The lecture's open question, answered as by Abdullah et al.: embed, project to k−1 "
-            "dimensions, place isometrically in {Σz = 0}, and output 1/k + t·z with every "
-            "coordinate in (1 ± η)/k. Then D/(C·k·t²‖z−z′‖²) lies in [1/(1+η), 1/(1−η)], with C = "
-            "¼ for H², ⅛ for JS and ½ for Δ, so divergences survive within 1 ± ε up to one scale."
+        controls=[
+            Control("tol is ignored", {_FIT: with_parameters(tol=lambda _: 0.02)}),
+            Control("tol is halved", {_FIT: with_parameters(tol=lambda t: max(t / 2, 1e-6))}),
+            Control("bracket_ is 5% too wide", {_FIT: returning(_widened)}),
+            Control("features are 5% too small", {_TRANSFORM: returning(lambda Z: 0.95 * Z)}),
+            scaled_values(1.05, "js"),
+        ],
+        caption=(
+            "Left: the error depends on ln(p/q) alone, and ripples between the ends of the "
+            "bracket. Middle: a dozen features bring it down to about 10⁻⁴. Right: on data "
+            "it stays inside the bracket at every d."
         ),
-        measure=simplex,
-        rules=[
-            FailureRate(label="P(some scaled ratio leaves 1 ± ε) ≤ the projection's bound"),
-            AtMost("reach", 1, label="every coordinate is in (1 ± η)/k"),
-            AtMost("placed_max", "placed_ceiling", label="D/(C·k·t²‖z−z′‖²) ≤ 1/(1−η)"),
-            AtLeast("placed_min", "placed_floor", label="D/(C·k·t²‖z−z′‖²) ≥ 1/(1+η)"),
-        ],
-        plots=[
-            deviation_against_k("scaled ratio", by="divergence"),
-            Curve(
-                "data",
-                "deviation",
-                by="divergence",
-                where={"proven_k": True},
-                bounds={"eps": "ε"},
-                ylabel="worst |scaled ratio − 1| at a proven k",
-            ),
-            Scatter(
-                "eta",
-                "placed_max",
-                by="divergence",
-                bounds={"placed_ceiling": "1/(1−η)"},
-                xlabel="η",
-                ylabel="largest D/(C·k·t²‖z−z′‖²)",
-            ),
-        ],
-    ),
-    Claim(
-        id="mds-descent",
-        statement=(
-            "PlaceCenter: for each point i, put zⱼ at the wanted distance from xⱼ towards xᵢ, and "
-            "move xᵢ to the centre of the zⱼ (their mean or median, in the space's own geometry). "
-            "The cost never rises. MDS moves by 1.9 times one step towards that centre, which "
-            "keeps the guarantee. It starts here from a random projection of equal k."
-        ),
-        measure=descent,
-        rules=[
-            AtMost("largest_rise", 0, atol=1e-12, label="no sweep raises the cost"),
-            AtMost("cost", "projection_cost", atol=1e-12, label="it ends below the projection"),
-            Equal(
-                "reported_cost", "cost", rtol=1e-6, atol=1e-9, label="the cost is the points' own"
-            ),
-        ],
-        plots=[
-            Curve(
-                "k",
-                "cost",
-                by=("data", "space"),
-                where={"loss": loss},
-                bounds={"projection_cost": "random projection"},
-                ylabel=f"relative {loss} error",
-                logx=True,
-                logy=True,
-            )
-            for loss in ("squared", "absolute")
-        ],
+        slide="Jensen-Shannon Dimensionality Reduction (which leaves the question open)",
+        papers=[papers.ABDULLAH],
     ),
 ]

@@ -1,5 +1,6 @@
 """Jensen–Shannon as a squared distance in a Hilbert space, and what no such sum can see."""
 
+import math
 from typing import Annotated, Any
 
 import numpy as np
@@ -7,30 +8,38 @@ from pydantic import Field
 
 import infobench as ib
 from infobench.claims.bregman_laws import triangle_ratio
-from infobench.claims.worst_case import Inputs, Measures, draw, error_panel, mismatch, worst_case
-from infobench.divergences.domain import SIMPLEX
-from infobench.harness import AtLeast, AtMost, Claim, Curve, Exceeds
-from infobench.harness.plots import legend
+from infobench.claims.definitions import DEFINITIONS, as_defined, definition_error
+from infobench.claims.faults import changed_values, scaled_values
+from infobench.claims.worst_case import Inputs, Measures, draw, mismatch, worst_case
+from infobench.harness import AtLeast, AtMost, Claim, Control, Curve, Equal, Exceeds, WithinRounding
+from infobench.harness.plots import MARKERS, legend, log_scale
 
 _ROUNDING = 1e-12
 _REORDERING = 2e-12  # each of two values may be off by the promised 1e-12
 
 
 def metric(*, rng: np.random.Generator, inputs: Inputs, d: int, n: int = 200) -> Measures:
-    plain, rooted = triangle_ratio(ib.js, 1), triangle_ratio(ib.js, 0.5)
+    plain, rooted = triangle_ratio(ib.js, 1), triangle_ratio(ib.jensenshannon, 1)
 
     def by_way_of_the_middle(score: Any) -> Any:
         """In many dimensions a random third point is far from both, and tests nothing."""
         return lambda a, c: score(a, (a + c) / 2, c)
 
     def with_middle(score: Any) -> Any:
-        worst = worst_case(by_way_of_the_middle(score), rng, SIMPLEX, (2, n, d), inputs, True)
+        worst = worst_case(by_way_of_the_middle(score), rng, ib.js.domain, (2, n, d), inputs, True)
         a, c = worst.points
         return worst._replace(points=np.array([a, (a + c) / 2, c]))
 
-    free = worst_case(rooted, rng, SIMPLEX, (3, n, d), inputs, zeros=True)
+    free = worst_case(rooted, rng, ib.js.domain, (3, n, d), inputs, zeros=True)
     root, square = max(free, with_middle(rooted), key=lambda w: w.value), with_middle(plain)
+    start, end = draw(rng, ib.js.domain, (2, 1, d), "random")
+    # Steps in proportion to the start's entries keep every one of them close.
+    way = (end - start) / abs(end / start - 1).max()
+    in_line = [start + step * way for step in (-1e-5, 0, 1e-5)]
     return {
+        "root_ratio_in_line": rooted(*in_line).item(),
+        "plain_ratio_in_line": plain(*in_line).item(),
+        "definition_error": definition_error(rng, d, inputs, "js", "jensenshannon"),
         "root_ratio": root.value,
         "root_triple": root.example("abc"),
         "plain_ratio": square.value,
@@ -49,12 +58,21 @@ def kernel(*, rng: np.random.Generator, inputs: Inputs, d: int, n: int = 100) ->
     def error(p: np.ndarray, q: np.ndarray) -> np.ndarray:
         return mismatch(ib.js(p, q), js_kernel(p, p) + js_kernel(q, q) - 2 * js_kernel(p, q), 1)
 
-    worst = worst_case(error, rng, SIMPLEX, (2, n, d), inputs, zeros=True)
+    worst = worst_case(error, rng, ib.js.domain, (2, n, d), inputs, zeros=True)
     # The least eigenvalue is itself the worst case over all weights on these rows.
-    X = draw(rng, SIMPLEX, (n, d), inputs, zeros=True)
-    spectrum = np.linalg.eigvalsh([js_kernel(row, X) for row in X])
-    least = spectrum[0] / spectrum[-1]
-    return {"error": worst.value, "example": worst.example(), "least_eigenvalue": least}
+    X = draw(rng, ib.js.domain, (n, d), inputs, zeros=True)
+    spectra = np.linalg.eigvalsh([[js_kernel(row, X) for row in X], _implied_gram(X)])
+    return {
+        "error": worst.value,
+        "example": worst.example(),
+        "least_eigenvalue": (spectra[:, 0] / spectra[:, -1]).min(),
+        "definition_error": definition_error(rng, d, inputs, "js"),
+    }
+
+
+def _implied_gram(X: np.ndarray) -> np.ndarray:
+    """K from the library's JS, since K(p,p) = ½·ln 2 for every distribution."""
+    return (math.log(2) - np.array([ib.js(row, X) for row in X])) / 2
 
 
 def _shifted(shape: np.ndarray, d: int) -> np.ndarray:
@@ -85,11 +103,25 @@ def blindness(
         "permuted_change": worst.value,
         "example": worst.example(),
         "least_growth": np.min(aware[1:] / aware[:-1] - 1),
+        "mmd_error": max(_mmd_error(rng, shape) for shape in [(min(d, 64),), (min(d, 64), 2)]),
+        "disjoint_error": abs(ib.js(X[0], X[width:]) / math.log(2) - 1).max(),
+        "definition_error": definition_error(rng, d, inputs, *{"js", divergence} & {*DEFINITIONS}),
     }
     if has_zero:
         apart = D(X[0], X[width:])
         measures["shifted_change"] = mismatch(apart, apart[0], apart[0]).max()
     return measures
+
+
+def _mmd_error(rng: np.random.Generator, shape: tuple[int, ...]) -> float:
+    """Against the double sum, for bins at random positions on a line or in a plane."""
+    positions, bandwidth = rng.normal(size=shape), rng.uniform(0.3, 3)
+    points = positions.reshape(len(positions), -1)
+    gram = np.exp(-((points[:, None] - points) ** 2).sum(axis=-1) / (2 * bandwidth**2))
+    X, D = rng.dirichlet(np.ones(len(points)), 6), ib.sqmmd(positions, bandwidth)
+    gaps = X[:, None] - X
+    exact = np.einsum("abi,ij,abj->ab", gaps, gram, gaps)
+    return max(abs(ib.pairwise(X, divergence=D) - exact).max(), abs(D(X[0], X) - exact[0]).max())
 
 
 def _shift_panel(axes: Any, _: Any) -> None:
@@ -101,24 +133,106 @@ def _shift_panel(axes: Any, _: Any) -> None:
     legend(axes)
 
 
-def _triangle_panel(y: str, label: str) -> Curve:
-    limit = {1: "a metric's limit"}
-    return Curve("d", y, by="inputs", bounds=limit, spread="max", ylabel=label, logx=True)
+def _permutation_panel(axes: Any, _: Any) -> None:
+    X = _shifted(np.array([1, 2, 3, 2, 1]) / 9, 32)
+    shuffled = X[:, np.random.default_rng(0).permutation(32)]
+    for D, look in ((ib.js, "C0o"), (ib.sqmmd(np.arange(32), 8), "C3s")):
+        axes.plot(D(X[0], X), D(shuffled[0], shuffled), look, label=D.name)
+    axes.axline((0, 0), slope=1, color="black", linestyle="--", linewidth=1.1, label="no change")
+    axes.set(xlabel="divergence", ylabel="divergence with the bins permuted")
+    legend(axes)
 
+
+def _powers_panel(axes: Any, _: Any) -> None:
+    gaps = np.linspace(0.001, 1, 200)
+    A = np.column_stack([1 + gaps, 1 - gaps]) / 2
+    for power, label in ((0.5, "√JS"), (1, "JS")):
+        axes.plot(gaps, triangle_ratio(ib.js, power)(A, np.full(2, 0.5), A[:, ::-1]), label=label)
+    axes.axhline(1, color="black", linestyle="--", linewidth=1.1, label="a metric's limit")
+    axes.set(
+        xlabel="t, for a, c = (1 ± t, 1 ∓ t)/2 and b midway", ylabel="D(a,c) / (D(a,b) + D(b,c))"
+    )
+    legend(axes)
+
+
+def _kernel_panel(axes: Any, _: Any) -> None:
+    P, Q = np.random.default_rng(0).dirichlet([0.3] * 3, (2, 60))
+    form = js_kernel(P, P) + js_kernel(Q, Q) - 2 * js_kernel(P, Q)
+    axes.plot(form, ib.js(P, Q), "o", ms=3, label="pairs, d = 3")
+    axes.plot([0, math.log(2)], [0, math.log(2)], "k--", linewidth=1.1, label="equality")
+    axes.set(xlabel="K(p,p) + K(q,q) − 2K(p,q)", ylabel="JS(p,q)")
+    legend(axes)
+
+
+def _spectrum_panel(axes: Any, _: Any) -> None:
+    rng, n = np.random.default_rng(0), 20
+    for d, marker in zip((3, 8, 32), MARKERS, strict=False):
+        spectrum = np.linalg.eigvalsh(_implied_gram(rng.dirichlet(np.ones(d), n)))
+        axes.plot(np.arange(n) + 1, spectrum[::-1], marker=marker, label=f"d = {d}")
+    axes.set(xlabel="rank", ylabel=f"eigenvalue of K on {n} random rows", xticks=[1, 5, 10, 15, n])
+    log_scale(axes, "y")
+    legend(axes)
+
+
+def _with_bandwidth(change: Any) -> dict[str, Any]:
+    def spoil(sqmmd: Any) -> Any:
+        return lambda positions, bandwidth: sqmmd(positions, change(bandwidth))
+
+    return {"infobench.sqmmd": spoil}
+
+
+def _seeing_places(call: Any) -> Any:
+    """The value grows with the distance between the heaviest bins."""
+
+    def faulty(D: Any, p: Any, q: Any) -> Any:
+        return call(D, p, q) * (1 + 1e-3 * abs(p.argmax(axis=-1) - q.argmax(axis=-1)))
+
+    return faulty
+
+
+_SLIDE = "Jensen-Shannon Dimensionality Reduction"
+_STEEPER = changed_values("JS is raised to the power 1.05", lambda values: values**1.05, "js")
 
 CLAIMS = [
     Claim(
         id="js-metric",
-        statement="√JS obeys the triangle inequality. JS does not.",
+        statement=(
+            "√JS obeys the triangle inequality. JS does not. For three close, equally spaced "
+            "points on a line, D(a,c)/(D(a,b) + D(b,c)) tends to 1 for √JS and to 2 for JS."
+        ),
         measure=metric,
         rules=[
             AtMost("root_ratio", 1, label="√JS obeys it", example="root_triple"),
             Exceeds("plain_ratio", 1, label="JS breaks it", example="plain_triple"),
+            Equal("root_ratio_in_line", 1, label="√JS reaches 1 on a line"),
+            Equal("plain_ratio_in_line", 2, label="JS reaches 2 on a line"),
+            as_defined("JS and √JS are"),
         ],
         plots=[
-            _triangle_panel("root_ratio", "√JS(a,c) / (√JS(a,b) + √JS(b,c))"),
-            _triangle_panel("plain_ratio", "the same for JS, with b midway"),
+            _powers_panel,
+            Curve(
+                "d",
+                "root_ratio",
+                by="inputs",
+                bounds={1: "a metric's limit"},
+                spread="max",
+                xlabel="dimension d",
+                ylabel="largest ratio for √JS",
+                logx=True,
+            ),
         ],
+        controls=[
+            changed_values("√JS lacks its root", np.square, "jensenshannon"),
+            scaled_values(1.05, "jensenshannon"),
+            scaled_values(0.95, "js"),
+            _STEEPER,
+        ],
+        caption=(
+            "Left: a detour through the midpoint is never shorter under √JS, and as little as half "
+            "as long under JS. Right: in each dimension the worst triple found comes up to the "
+            "limit and does not pass it."
+        ),
+        slide=_SLIDE,
     ),
     Claim(
         id="js-kernel",
@@ -128,21 +242,17 @@ CLAIMS = [
         ),
         measure=kernel,
         rules=[
-            AtMost("error", _ROUNDING, label="K gives JS"),
+            WithinRounding("error", _ROUNDING, label="K gives JS"),
             AtLeast("least_eigenvalue", 0, atol=_ROUNDING, label="λmin/λmax ≥ 0", example=""),
+            as_defined("JS is"),
         ],
-        plots=[
-            error_panel("d", "error", _ROUNDING, "|JS − its kernel form|"),
-            Curve(
-                "d",
-                "least_eigenvalue",
-                by="inputs",
-                bounds={0: "bound"},
-                spread="min",
-                ylabel="λmin/λmax of the Gram matrix",
-                logx=True,
-            ),
-        ],
+        plots=[_kernel_panel, _spectrum_panel],
+        controls=[scaled_values(1.05, "js"), scaled_values(0.95, "js"), _STEEPER],
+        caption=(
+            "Left: the kernel form gives JS. Right: all 20 eigenvalues of K's Gram matrix are "
+            "positive, as they must be if √JS is a distance in a Hilbert space."
+        ),
+        slide=_SLIDE,
     ),
     Claim(
         id="spatial-blindness",
@@ -152,13 +262,28 @@ CLAIMS = [
         ),
         measure=blindness,
         rules=[
-            AtMost("permuted_change", _REORDERING, label="a permutation changes nothing"),
-            AtMost("shifted_change", _REORDERING, label="nor does a shift", example=""),
+            WithinRounding("permuted_change", _REORDERING, label="a permutation changes nothing"),
+            WithinRounding(
+                "shifted_change", _REORDERING, label="a further shift changes nothing", example=""
+            ),
+            WithinRounding("disjoint_error", _ROUNDING, label="disjoint: JS = ln 2", example=""),
             AtLeast("least_growth", 1e-9, label="sqmmd grows at every step", example=""),
+            WithinRounding("mmd_error", 1e-10, label="sqmmd equals its double sum", example=""),
+            as_defined("the divergences are"),
         ],
-        plots=[
-            error_panel("d", "permuted_change", _REORDERING, "relative change when permuted"),
-            _shift_panel,
+        plots=[_shift_panel, _permutation_panel],
+        controls=[
+            Control("values depend on the bins", {"infobench.Divergence.__call__": _seeing_places}),
+            Control("sqmmd ignores its bandwidth", _with_bandwidth(lambda _: 8.0)),
+            Control("sqmmd's bandwidth is 5% too large", _with_bandwidth(lambda b: 1.05 * b)),
+            scaled_values(0.95, "sqmmd"),
+            scaled_values(1.05, "total_variation"),
         ],
+        caption=(
+            "Left: once the histograms are disjoint, at a shift of 5, only the squared MMD goes on "
+            "growing. Right: for the same pairs, permuting the bins leaves JS as it was and "
+            "changes the squared MMD."
+        ),
+        slide="Spatial Sensitivity",
     ),
 ]
