@@ -17,7 +17,13 @@ lazy from infobench.harness.outcome import Outcome
 TOPICS: dict[str, list[str]] = {
     "μ-similarity": ["mu"],
     # Random projections, the cap, and maps between simplices.
-    "Dimensionality reduction": ["johnson_lindenstrauss", "cap", "embeddings", "simplex_map", "mds"],
+    "Dimensionality reduction": [
+        "johnson_lindenstrauss",
+        "cap",
+        "embeddings",
+        "simplex_map",
+        "mds",
+    ],
     # Duality, bisectors, diagrams and the local form.
     "Bregman geometry": [
         "families",

@@ -23,6 +23,9 @@ from infobench.harness import (
 from infobench.harness.plots import Panel, legend, log_scale
 
 _OVERSHOOT = 1.9  # of the statement
+# For instances that must reach a known cost. On a circle points cannot pass each other, and in
+# many dimensions the default number of sweeps is too few.
+_FEWEST_COMPONENTS, _MOST_COMPONENTS = 3, 6
 
 
 class Setting(NamedTuple):
@@ -85,10 +88,14 @@ def descent(
     }
     if not sharp:
         return measures
+    moderate_k = min(max(k, _FEWEST_COMPONENTS), _MOST_COMPONENTS)
+    embeddable = setting.distances(_instance(rng, setting, len(roots), k))
+    classical = setting.mds(k, max_iter=1, random_state=rng).fit(squareform(embeddable))
     return measures | {
+        "classical_cost": classical.stress_history_[0] / setting.total(embeddable),
         "sweep_error": _sweep_error(rng, space, k),
-        **_on_embeddable(rng, setting, len(roots), k),
-        **_from_random_starts(rng, setting, k),
+        **_on_embeddable(rng, setting, moderate_k),
+        **_from_random_starts(rng, setting, moderate_k),
     }
 
 
@@ -119,22 +126,17 @@ def _sweep_error(rng: np.random.Generator, space: str, k: int) -> float:
     return abs(found - X).max() if found.shape == X.shape else np.inf
 
 
-def _on_embeddable(rng: np.random.Generator, setting: Setting, n: int, k: int) -> dict[str, float]:
+def _on_embeddable(rng: np.random.Generator, setting: Setting, k: int) -> dict[str, float]:
     """Distances between points of the space itself, for which the least cost is known."""
-    wanted = setting.distances(_instance(rng, setting, n, k))
-    classical = setting.mds(k, max_iter=1, random_state=rng).fit(squareform(wanted))
-
-    # Fewer dimensions hold points less firmly: on a circle, they cannot pass each other.
-    points = _instance(rng, setting, 20 + 6 * k, k + 1)
+    points = _instance(rng, setting, 20 + 6 * k, k)
     exact, start = setting.distances(points), _nudged(rng, setting, points)
-    end = setting.mds(k + 1, init=start).fit_transform(squareform(exact))
+    end = setting.mds(k, init=start).fit_transform(squareform(exact))
 
     # Medians pass over a few wrong distances, where means spread their error over all.
     robust, spoilt = Setting(setting.space, "absolute"), exact.copy()
     spoilt[rng.choice(len(exact), 5, replace=False)] /= 4
-    resisted = robust.mds(k + 1, init=start).fit_transform(squareform(spoilt))
+    resisted = robust.mds(k, init=start).fit_transform(squareform(spoilt))
     return {
-        "classical_cost": classical.stress_history_[0] / setting.total(wanted),
         "embeddable_cost": setting.cost(end, exact) / setting.cost(start, exact),
         "outlier_cost": robust.cost(resisted, spoilt) / robust.cost(points, spoilt),
     }
