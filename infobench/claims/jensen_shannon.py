@@ -65,7 +65,7 @@ def kernel(*, rng: np.random.Generator, inputs: Inputs, d: int, n: int = 100) ->
     return {
         "error": worst.value,
         "example": worst.example(),
-        "least_eigenvalue": (spectra[:, 0] / spectra[:, -1]).min(),
+        "least_eigenvalue": float((spectra[:, 0] / spectra[:, -1]).min()),
         "definition_error": definition_error(rng, d, inputs, "js"),
     }
 

@@ -165,7 +165,7 @@ def _furthest_reach(rng: np.random.Generator) -> float:
 
 def _as_documented(rng: np.random.Generator, divergence: str) -> dict[str, float]:
     """With random options: the attributes against their formulas, and each way to the images."""
-    n, eps, delta = rng.integers(3, 9), rng.uniform(0.5, 0.9), rng.uniform(0.01, 0.5)
+    n, eps, delta = int(rng.integers(3, 9)), rng.uniform(0.5, 0.9), rng.uniform(0.01, 0.5)
     X, seed = ib.datasets.sparse(n, 1000, random_state=rng), int(rng.integers(2**31))
 
     def unfitted(seed: int) -> Any:
