@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from infobench.divergences.domain import SIMPLEX
-from infobench.divergences.inputs import Rows, is_sparse
+from infobench.divergences.inputs import Rows, as_rows, is_sparse
 from infobench.kernels.random import Seed
 from infobench.kernels.threads import run_tasks, spans
 from infobench.projections.base import Projection
@@ -65,6 +65,28 @@ class CapProjection(Projection):
     def components_(self) -> np.ndarray:
         normals = self._normals.toarray()
         return (1 / len(normals) + (normals - normals.mean(axis=0)) * self._stretch).T
+
+    @staticmethod
+    def contains(X: Any) -> np.ndarray:
+        """Which rows lie in the cap P, and so can be projected. The rim counts.
+
+        Parameters
+        ----------
+        X : matrix of distributions, dense or scipy.sparse
+
+        Returns
+        -------
+        ndarray of bool
+
+        Examples
+        --------
+        >>> import infobench as ib
+        >>> ib.CapProjection.contains([[0.3, 0.3, 0.4], [0.5, 0.5, 0], [0.9, 0.1, 0]])
+        array([ True,  True, False])
+        """
+        rows = as_rows(X, "X")
+        SIMPLEX.check(rows, "X")
+        return inside_cap(rows) if rows.shape[0] else np.zeros(0, bool)
 
     def _rows(self, X: Any, *, fitting: bool) -> Rows:
         rows = super()._rows(X, fitting=fitting)

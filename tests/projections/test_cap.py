@@ -48,3 +48,13 @@ def test_rows_outside_the_cap_are_refused_and_pointed_elsewhere():
 def test_it_passes_scikit_learns_checks_inside_the_cap(monkeypatch):
     feed_distributions(monkeypatch, ib.CapProjection)
     assert not failed_checks(ib.CapProjection(2))
+
+
+@pytest.mark.parametrize("given", [np.asarray, scipy.sparse.csr_array, np.ndarray.tolist])
+def test_contains_is_the_inequality_that_defines_the_cap(given):
+    X = np.random.default_rng(0).dirichlet(np.ones(4), 200)
+    expected = np.sqrt(X).sum(axis=1) >= np.sqrt(3)
+    assert 0 < expected.sum() < len(X)
+    np.testing.assert_array_equal(ib.CapProjection.contains(given(X)), expected)
+    with pytest.raises(ValueError, match="normalize"):
+        ib.CapProjection.contains(given(2 * X))
