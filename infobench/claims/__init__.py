@@ -19,7 +19,9 @@ TOPICS: dict[str, list[str]] = {
     # Random projections, the cap, and maps between simplices.
     "Dimensionality reduction": [
         "johnson_lindenstrauss",
+        "sphere_projection",
         "cap",
+        "cap_projection",
         "embeddings",
         "simplex_map",
         "mds",

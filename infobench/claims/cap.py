@@ -1,7 +1,7 @@
-"""The cap P = {p : Σ√pᵢ ≥ √(d−1)}, and the projection along R = {unit r : Σrᵢ = 1}."""
+"""The cap P = {p : Σ√pᵢ ≥ √(d−1)}, and the directions R = {unit r : Σrᵢ = 1}."""
 
 import math
-from pathlib import Path
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,29 +9,23 @@ from pydantic import Field, PositiveFloat, PositiveInt
 lazy import pandas as pd
 
 import infobench as ib
-from infobench.claims.reduction_trials import (
-    DELTA,
-    BelowHalf,
-    TwoOrMore,
-    deviation_against_k,
-    dimension,
-    distributions,
-    outcome,
-    sphere_outcome,
-)
+from infobench.claims import papers
+from infobench.claims.projection_checks import changed_directions, unit, without_last
+from infobench.claims.projection_laws import direction_quantiles, uniformity
+from infobench.claims.reduction_trials import TwoOrMore, distributions
 from infobench.harness import (
     AtLeast,
     AtMost,
     Claim,
+    Control,
     Curve,
     Equal,
     Exceeds,
-    FailureRate,
-    assume,
+    Follows,
+    Scatter,
+    WithinRounding,
     describe,
 )
-from infobench.projections import bounds
-lazy from infobench.projections.cap import inside_cap
 
 
 def centre_as_printed(
@@ -45,6 +39,7 @@ def centre_as_printed(
     return {
         "largest": products.max(),
         "threshold": threshold,
+        "largest_error": abs(products.max() / d ** (0.5 - power) - 1),
         "example": describe({"d": d, **shown, "⟨x,c⟩": products.max(), "√((d−1)/d)": threshold}),
     }
 
@@ -59,29 +54,71 @@ def positive(
     radius: PositiveFloat = 1.0,
 ) -> dict[str, Any]:
     """Products are in units of their value at the centre. `radius` scales the cap's angle."""
-    X = _pulled_into_cap(distributions(data, n, d, rng))
-    d = X.shape[1]
-    directions = _directions(d, k, rng)
-    away = directions.mean(axis=1, keepdims=True) - directions
-    away /= np.linalg.norm(away, axis=1, keepdims=True)
+    given = distributions(data, n, d, rng)
+    X, d = pulled_into_cap(given), given.shape[1]
+    projection = ib.CapProjection(k, random_state=rng).fit(np.full((1, d), 1 / d))
+    directions = projection.components_
+    away = unit(directions.mean(axis=1, keepdims=True) - directions)
 
-    def opposite(share: float) -> float:
-        """Each r against its worst point at this share of the radius: the one facing away."""
+    def opposite(share: float) -> np.ndarray:
+        """Each r's worst root at this share of the radius: the one facing away."""
         angle = share * math.asin(1 / math.sqrt(d))
-        roots = (math.cos(angle) / math.sqrt(d) + math.sin(angle) * away).clip(min=0)
-        roots /= np.linalg.norm(roots, axis=1, keepdims=True)
-        return math.sqrt(d) * (roots * directions).sum(axis=1).min()
+        return unit((math.cos(angle) / math.sqrt(d) + math.sin(angle) * away).clip(min=0))
 
-    sampled, on_rim = (
-        math.sqrt(d) * (np.sqrt(rows) @ directions.T).min()
-        for rows in (X, ib.datasets.cap(n, d, rng, rim=True))
-    )
+    def worst_product(share: float) -> float:
+        return math.sqrt(d) * (opposite(share) * directions).sum(axis=1).min()
+
+    rim = ib.datasets.cap(n, d, rng, rim=True)
+    sampled, on_rim = (math.sqrt(d) * (np.sqrt(rows) @ directions.T).min() for rows in (X, rim))
+    near_rim = [opposite(share)[:10] ** 2 for share in (0.999, 1, 1.001, 1.04)]
     return {
         "sampled": sampled,
-        "lowest": min(sampled, on_rim, opposite(radius)),
-        "below_zero_outside": -opposite(1.001 * radius),
+        "lowest": min(sampled, on_rim, worst_product(radius)),
+        "below_zero_outside": -worst_product(1.001 * radius),
+        "share_of_radius": (share := rng.uniform(0, 1.5)),
+        "worst_at_share": worst_product(share),
+        "misplaced": sum(_misplaced(projection, rows) for rows in (given, X, rim, *near_rim)),
+        "rim_error": max(abs(radii(rim) - 1).max(), abs(worst_product(1))),
+        "direction_error": direction_error(directions),
         "columns": d,
     }
+
+
+def _misplaced(projection: Any, X: np.ndarray) -> int:
+    """How many rows the library puts on the wrong side of the rim, or wrongly maps or refuses."""
+    distances = radii(X)
+    inside = distances <= 1 + 1e-12
+    clear = inside | (distances > 1 + 1e-9)
+    wrong = int((ib.CapProjection.contains(X) != inside)[clear].sum())
+    for row in np.flatnonzero(clear)[:2]:
+        try:
+            projection.transform(X[[row]])
+        except ValueError:
+            wrong += int(inside[row])
+        else:
+            wrong += int(not inside[row])
+    return wrong
+
+
+def radii(X: np.ndarray) -> np.ndarray:
+    """Each √p's angle from the centre, in radii of P."""
+    roots, d = np.sqrt(X), X.shape[1]
+    means = roots.mean(axis=1)
+    across = np.linalg.norm(roots - means[:, None], axis=1)
+    return np.arctan2(across, math.sqrt(d) * means) / math.asin(d**-0.5)
+
+
+def direction_error(directions: np.ndarray) -> float:
+    """How far the vectors are from R."""
+    return max(abs(directions.sum(axis=1) - 1).max(), abs((directions**2).sum(axis=1) - 1).max())
+
+
+def pulled_into_cap(X: np.ndarray) -> np.ndarray:
+    """Scale the picture on the plane tangent at the centre, to put the furthest row on the rim."""
+    roots, d = np.sqrt(X), X.shape[1]
+    offsets = roots / roots.mean(axis=1, keepdims=True) - 1
+    offsets *= math.sqrt(d / (d - 1)) / np.linalg.norm(offsets, axis=1).max()
+    return ib.normalize((1 + offsets) ** 2)
 
 
 def moments(
@@ -98,25 +135,19 @@ def moments(
     angle, across = rng.uniform(0, math.pi), rng.standard_normal(d)
     across -= across.mean()
     u = math.cos(angle) / math.sqrt(d) + math.sin(angle) * across / np.linalg.norm(across)
-    squares = d * (_directions(d, k, rng) @ u) ** 2
-
-    def strays(order: int) -> bool:
-        """Whether the sample moment is further off than Chebyshev allows with chance DELTA."""
-        mean, square = (_moment(d, j, np.array(angle)) for j in (order, 2 * order))
-        allowed = math.sqrt(max(square - mean**2, 0) / (k * DELTA)) + 1e-9 * mean
-        return abs((squares**order).mean() - mean) > allowed
-
-    second = _moment(d, 1, angles)
+    directions = ib.CapProjection(k, random_state=rng).fit(np.full((1, d), 1 / d)).components_
+    squares = d * (directions @ u) ** 2
+    second = moment(d, 1, angles)
     return {
-        "share_of_gaussian": _moment(d, m, angles).max() / gaussian,
+        "share_of_gaussian": moment(d, m, angles).max() / gaussian,
         "second_moment": second[abs(second - 1).argmax()],
-        "sample_over_exact": (squares**m).mean() / _moment(d, m, np.array(angle)),
-        "second_strays": strays(1),
-        "strays": strays(m),
+        "sample_over_exact": (squares**m).mean() / moment(d, m, np.array(angle)),
+        "law_p": uniformity(*direction_quantiles(directions, rng)),
+        "direction_error": direction_error(directions),
     }
 
 
-def _moment(d: int, m: int, angles: np.ndarray) -> Any:
+def moment(d: int, m: int, angles: np.ndarray) -> Any:
     """dᵐ·E(u·r)²ᵐ for u at these angles to the centre.
 
     √d·u·r = cos θ + sin θ·√(d−1)·t, where t is one coordinate of a uniform unit vector in d − 1
@@ -130,87 +161,37 @@ def _moment(d: int, m: int, angles: np.ndarray) -> Any:
     return total
 
 
-def cap_projection(
-    *,
-    rng: np.random.Generator,
-    n: TwoOrMore = 100,
-    d: TwoOrMore = 2000,
-    k: PositiveInt | None = None,
-    eps: BelowHalf = 0.3,
-    data: str = "cap",
-    pull: bool = False,
-) -> dict[str, Any]:
-    """With `pull`, rows are first moved towards the centre until all lie in P."""
-    X, position = _rows_in_cap(data, n, d, pull, rng)
-    k = dimension(k, X, bounds.sphere_vector_count(n), eps)
-    Z = ib.CapProjection(k, random_state=rng).fit_transform(X)
-    off_simplex = max(abs(Z.sum(axis=1) - 1).max(), -Z.min())
-    ratios = ib.distortion(X, Z, "sqhellinger")
-    measures = sphere_outcome(ratios.min_ratio, ratios.max_ratio, X, k, eps)
-    return measures | position | {"off_simplex": off_simplex}
+def _worst_against_radius(axes: Any, trials: pd.DataFrame) -> None:
+    axes.axvline(1, color="black", linestyle=":", linewidth=1.1, label="rim of P")
+    Scatter(
+        "share_of_radius",
+        "worst_at_share",
+        bounds={0: "0"},
+        xlabel="angle of √p from c, in radii of P",
+        ylabel="√d·⟨r, √p⟩ at the worst p",
+    )(axes, trials)
 
 
-def shares_inside(trials: pd.DataFrame) -> dict[str, float]:
-    if not {"data", "share_inside"} <= set(trials):
-        return {}
-    shares = trials.groupby("data", sort=False)["share_inside"].mean().dropna()
-    return {f"share of {Path(data).name} rows inside P": share for data, share in shares.items()}
+def _into_r(rows: np.ndarray) -> np.ndarray:
+    d = rows.shape[1]
+    return 1 / d + math.sqrt(1 - 1 / d) * unit(rows - rows.mean(axis=1, keepdims=True))
 
 
-def one_sided(
-    *,
-    rng: np.random.Generator,
-    n: TwoOrMore = 100,
-    d: TwoOrMore = 2000,
-    k: PositiveInt | None = None,
-    eps: PositiveFloat = 1.0,
-    data: str = "cap",
-    pull: bool = False,
-) -> dict[str, Any]:
-    # The sphere's band at `inner` has ends in the ratio (1+inner)²/(1−2·inner) = (1+eps)².
-    width = (1 + eps) ** 2
-    inner = (width - 1) / (1 + width + math.sqrt(width * (width + 3)))
-    share, vectors = 1 / bounds.sphere_band(inner)[1], bounds.sphere_vector_count(n)
-    X, _ = _rows_in_cap(data, n, d, pull, rng)
-    k = dimension(k, X, vectors, inner)
-    Z = ib.CapProjection(k, random_state=rng).fit_transform(X)
-    shrunk = shrink(Z, share)
-    ratios, factors = ib.distortion(X, shrunk, "hellinger"), ib.distortion(Z, shrunk, "sqhellinger")
-    return outcome(ratios.min_ratio, ratios.max_ratio, (1 / (1 + eps), 1), X, k) | {
-        "bound": bounds.failure_bound(vectors, k, inner),
-        "floor": 1 / (1 + eps),
-        "s": share,
-        "factor": max(factors.min_ratio, factors.max_ratio, key=lambda f: abs(f - share)),
-    }
+def _resized_cap(fault: str, factor: float) -> Control:
+    def spoil(_: Any) -> Any:
+        return staticmethod(lambda X: radii(X) <= factor)
+
+    return Control(fault, {"infobench.CapProjection.contains": spoil})
 
 
-def shrink(Z: np.ndarray, share: float) -> np.ndarray:
-    return np.column_stack([np.full(len(Z), 1 - share), share * Z])
-
-
-def _directions(d: int, k: int, rng: np.random.Generator) -> np.ndarray:
-    return ib.CapProjection(k, random_state=rng).fit(np.full((1, d), 1 / d)).components_
-
-
-def _rows_in_cap(
-    data: str, n: int, d: int, pull: bool, rng: np.random.Generator
-) -> tuple[np.ndarray, dict[str, float]]:
-    """Rows inside P, and where they lay to begin with."""
-    X = distributions(data, n, d, rng)
-    inside = float(inside_cap(X).mean())
-    angles = np.arccos(np.minimum(np.sqrt(X / X.shape[1]).sum(axis=1), 1))
-    position = {"share_inside": inside, "radii": np.median(angles) / math.asin(X.shape[1] ** -0.5)}
-    assume(pull or inside == 1, "rows lie outside P", **position)
-    return (_pulled_into_cap(X) if pull else X), position
-
-
-def _pulled_into_cap(X: np.ndarray) -> np.ndarray:
-    """Scale the picture on the plane tangent at the centre, to put the furthest row on the rim."""
-    roots, d = np.sqrt(X), X.shape[1]
-    offsets = roots / roots.mean(axis=1, keepdims=True) - 1
-    offsets *= math.sqrt(d / (d - 1)) / np.linalg.norm(offsets, axis=1).max()
-    return ib.normalize((1 + offsets) ** 2)
-
+IN_R_RULE = WithinRounding("direction_error", 1e-9, label="each r has length 1 and sum 1")
+_SCALED_DIRECTIONS = [
+    changed_directions(
+        f"vectors lean 5% too {word} from the centre",
+        partial(lambda factor, R: factor * R + (1 - factor) / R.shape[1], factor),
+    )
+    for word, factor in (("far", 1.05), ("little", 0.95))
+]
 
 CLAIMS = [
     Claim(
@@ -219,7 +200,10 @@ CLAIMS = [
             "With c = (1/d, …, 1/d), the cap P = {unit x ≥ 0 : ⟨x,c⟩ ≥ √((d−1)/d)} has points."
         ),
         measure=centre_as_printed,
-        rules=[AtLeast("largest", "threshold", label="some unit x has ⟨x,c⟩ ≥ √((d−1)/d)")],
+        rules=[
+            AtLeast("largest", "threshold", label="some unit x has ⟨x,c⟩ ≥ √((d−1)/d)"),
+            WithinRounding("largest_error", 1e-10, label="the largest ⟨x,c⟩ is ‖c‖"),
+        ],
         plots=[
             Curve(
                 "d",
@@ -234,6 +218,13 @@ CLAIMS = [
             "The centre must be a unit vector, c = (1, …, 1)/√d. As printed, ⟨x,c⟩ ≤ ‖c‖ = 1/√d, "
             "so P is empty for d ≥ 3."
         ),
+        controls=[Control("the centre is a unit vector", arguments={"power": 0.5})],
+        caption=(
+            "With the printed centre, the largest ⟨x,c⟩ is 1/√d. It falls as the threshold rises, "
+            "and they meet only at d = 2."
+        ),
+        slide="A Restricted Result",
+        papers=[papers.KYNG],
     ),
     Claim(
         id="cap-positive",
@@ -245,34 +236,49 @@ CLAIMS = [
         rules=[
             AtLeast("lowest", 0, atol=1e-10, label="⟨r, √p⟩ ≥ 0 in P"),
             Exceeds("below_zero_outside", 0, atol=1e-10, label="⟨r, √p⟩ < 0 just outside P"),
+            Equal("misplaced", 0, label="CapProjection takes the rows of P, and no others"),
+            WithinRounding("rim_error", 1e-9, label="on the rim, the least ⟨r, √p⟩ is 0"),
+            IN_R_RULE,
         ],
         plots=[
+            _worst_against_radius,
             Curve(
                 "columns",
                 "sampled",
                 by="data",
                 spread="min",
-                bounds={"lowest": "worst point of the rim"},
+                bounds={0: "worst point of the rim"},
                 xlabel="d",
-                ylabel="smallest √d·⟨r, √p⟩",
+                ylabel="smallest √d·⟨r, √p⟩ among rows in P",
                 logx=True,
             ),
         ],
+        controls=[
+            *_SCALED_DIRECTIONS,
+            _resized_cap("the cap is 5% too wide", 1.05),
+            _resized_cap("the cap is 5% too narrow", 0.95),
+        ],
+        caption=(
+            "The worst product crosses 0 exactly at the rim, so P cannot be larger. Rows that "
+            "are not chosen against r stay further from 0 as d grows."
+        ),
+        slide="A Restricted Result",
+        papers=[papers.KYNG],
     ),
     Claim(
         id="cap-moments",
         statement=(
             "For r uniform among the unit vectors whose entries sum to 1, E[rrᵀ] = I/d, and "
             "E(u·r)²ᵐ ≤ (2m−1)!!/dᵐ for each unit u. The closed form is checked over all u, and "
-            "the vectors that CapProjection draws are checked against it by Chebyshev's "
-            "inequality."
+            "the vectors that CapProjection draws are checked against the Beta law that it "
+            "comes from."
         ),
         measure=moments,
         rules=[
             AtMost("share_of_gaussian", 1, label="E(u·r)²ᵐ ≤ (2m−1)!!/dᵐ"),
             Equal("second_moment", 1, label="E(u·r)² = 1/d"),
-            FailureRate("second_strays", DELTA, label="drawn vectors have second moment 1/d"),
-            FailureRate("strays", DELTA, label="drawn vectors have the closed form's moments"),
+            Follows("law_p", label="drawn vectors are uniform in R: u·r follows its Beta law"),
+            IN_R_RULE,
         ],
         plots=[
             Curve(
@@ -294,58 +300,23 @@ CLAIMS = [
                 logx=True,
             ),
         ],
-    ),
-    Claim(
-        id="jl-cap",
-        statement=(
-            "Kyng–Phillips–Venkatasubramanian. On the cap P, the map yⱼ = ⟨rⱼ, √p⟩, p ↦ y²/‖y‖² "
-            "lands on the smaller simplex and meets the bound of jl-sphere for squared Hellinger "
-            "distances. Real rows are tried as they are, and again pulled into P."
-        ),
-        measure=cap_projection,
-        rules=[
-            FailureRate(label="P(some ratio leaves the band) ≤ 2N·exp(−k·g(ε)/2)"),
-            AtMost("off_simplex", 1e-12, label="images lie on the simplex"),
-        ],
-        plots=[
-            deviation_against_k("ratio of H²", where={"pull": False}),
-            Curve(
-                "data",
-                "radii",
-                bounds={1: "rim of P"},
-                ylabel="median angle from c / radius of P",
-                logy=True,
+        controls=[
+            *_SCALED_DIRECTIONS,
+            changed_directions(
+                "vectors are made from signs, not normals",
+                lambda R: _into_r(np.sign(R - 1 / R.shape[1]) + 1e-3 * R),
             ),
+            changed_directions(
+                "a third of the coordinates are not drawn",
+                lambda R: _into_r(without_last(1 / 3, R - 1 / R.shape[1])),
+            ),
+            Control("the Gaussian moment is 5% too small", arguments={"constant": 0.95}),
         ],
-        figures=shares_inside,
-    ),
-    Claim(
-        id="jl-one-sided",
-        statement=(
-            "The lecture's form, H(f(p),f(q)) ≤ H(p,q) ≤ (1+ε)·H(f(p),f(q)), is met by the cap's "
-            "projection followed by z ↦ (1−s, s·z), which multiplies H² by exactly s. The "
-            "constant s is one over the top of the band of jl-sphere, and is fixed before the "
-            "draw."
+        caption=(
+            "Even along the worst u, each moment is below the Gaussian's, and nears it as d "
+            "grows. The moments of the drawn vectors scatter around the closed form."
         ),
-        measure=one_sided,
-        rules=[
-            FailureRate(label="P(some pair breaks either side) ≤ the bound of jl-sphere"),
-            # Rounding s·z moves the closest pairs of the data sets by about 10⁻⁷ of their distance.
-            Equal("factor", "s", rtol=1e-5, label="H² is multiplied by s"),
-        ],
-        plots=[
-            Curve(
-                "eps",
-                ratio,
-                by="data",
-                bounds=bound,
-                xlabel="ε",
-                ylabel=f"{end} H(f(p),f(q))/H(p,q)",
-            )
-            for ratio, bound, end in (
-                ("max_ratio", {1: "no expansion"}, "largest"),
-                ("min_ratio", {"floor": "1/(1+ε)"}, "smallest"),
-            )
-        ],
+        slide="Proof Idea",
+        papers=[papers.KYNG, papers.ACHLIOPTAS],
     ),
 ]

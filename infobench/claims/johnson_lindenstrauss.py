@@ -1,30 +1,54 @@
-"""Random projections of Euclidean space and of the sphere."""
+"""Random projections of Euclidean space."""
 
 import math
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 lazy import pandas as pd
-lazy from scipy.sparse import eye_array
-lazy from scipy.special import chdtr
+lazy from scipy.optimize import brentq
+lazy from scipy.special import chdtr, chdtrc
 
 import infobench as ib
+from infobench.claims import papers
+from infobench.claims.parameters import Kind
+from infobench.claims.projection_checks import (
+    BOUND_RULE,
+    DIMENSION_RULE,
+    bound_error,
+    changed_images,
+    dimension_error,
+    ignored_option,
+    map_errors,
+    map_rules,
+    ratio_error,
+    scaled_kinds,
+    without_last,
+)
+from infobench.claims.projection_laws import norm_law
 from infobench.claims.reduction_trials import (
-    BelowHalf,
+    DELTA,
+    DRAWS,
     Fraction,
-    Kind,
     TwoOrMore,
     deviation_against_k,
     dimension,
-    distributions,
     outcome,
     points,
     proven_eps,
-    sphere_outcome,
 )
-from infobench.harness import AtLeast, AtMost, Claim, Curve, Exceeds, FailureRate, Scatter, assume
-from infobench.projections import bounds
+from infobench.harness import (
+    AtLeast,
+    AtMost,
+    Claim,
+    Control,
+    Curve,
+    FailureRate,
+    Follows,
+    WithinRounding,
+    assume,
+    returning,
+)
 
 
 def euclidean(
@@ -36,61 +60,37 @@ def euclidean(
     eps: Fraction = 0.3,
     kind: Kind = "gaussian",
     data: str = "dirichlet",
+    draws: NonNegativeInt = DRAWS,
 ) -> dict[str, Any]:
-    X, pairs = points(data, n, d, rng), bounds.pair_count(n)
-    k = dimension(k, X, pairs, eps)
-    projection = ib.RandomProjection(k, kind=kind, random_state=rng)
-    ratios = ib.distortion(X, projection.fit_transform(X), "sqeuclidean")
-    measures = outcome(ratios.min_ratio, ratios.max_ratio, (1 - eps, 1 + eps), X, k)
+    X, pairs, proven_k = points(data, n, d, rng), ib.bounds.pair_count(n), ib.min_dim(n, eps, DELTA)
+    k = dimension(k or proven_k, X, pairs, eps)
+    Z = ib.RandomProjection(k, kind=kind, random_state=rng).fit_transform(X)
+    ratios, bound = ib.distortion(X, Z, "sqeuclidean"), ib.bounds.failure_bound(pairs, k, eps)
+    measures = outcome(ratios.min_ratio, ratios.max_ratio, (1 - eps, 1 + eps), X, k) | {
+        "bound_error": bound_error(bound, n, k, eps),
+        "gaussian_tail": _gaussian_tail(k, eps),
+        "union_at_min_dim": pairs * _gaussian_tail(proven_k, eps),
+    }
     if kind != "hadamard":
-        measures["bound"] = bounds.failure_bound(pairs, k, eps)
+        measures["bound"] = bound
     if n > 2 and (proven := proven_eps(pairs, k)) < 1:
         measures |= {"proven_deviation": proven, "share": measures["deviation"] / proven}
-    if kind == "gaussian":
-        measures |= _against_chi_square(projection)
+    if draws:
+        measures |= _sharp_checks(X, k, kind, draws, rng) | {"ratio_error": ratio_error(X, Z)}
     return measures
 
 
-def _against_chi_square(projection: Any) -> dict[str, float]:
-    """Orthogonal unit vectors have independent images. Compare the law of their squared norms
-    with χ²ₖ/k, allowing what the Dvoretzky–Kiefer–Wolfowitz inequality allows once in 10⁹."""
-    d, k = projection.n_features_in_, projection.n_components_
-    count = min(d, 500)
-    images = projection.transform(eye_array(count, d, format="csr"))
-    quantiles = np.sort(chdtr(k, k * np.einsum("ij,ij->i", images, images)))
-    return {
-        "chi_square_gap": abs(quantiles - (np.arange(count) + 0.5) / count).max() + 0.5 / count,
-        "chi_square_allowance": math.sqrt(math.log(2e9) / (2 * count)),
-    }
+def _gaussian_tail(k: float, eps: float) -> float:
+    return chdtr(k, k * (1 - eps)) + chdtrc(k, k * (1 + eps))
 
 
-def sphere(
-    *,
-    rng: np.random.Generator,
-    n: TwoOrMore = 100,
-    d: PositiveInt = 2000,
-    k: PositiveInt | None = None,
-    eps: BelowHalf = 0.3,
-    kind: Kind = "gaussian",
-    data: str = "close-pairs",
+def _sharp_checks(
+    X: Any, k: int, kind: str, draws: int, rng: np.random.Generator
 ) -> dict[str, Any]:
-    roots = np.sqrt(distributions(data, n, d, rng))
-    k = dimension(k, roots, bounds.sphere_vector_count(n), eps)
-    images = ib.SphereProjection(k, kind=kind, random_state=rng).fit_transform(roots)
-    before, after = ib.pdist(roots, "euclidean"), ib.pdist(images, "euclidean")
-    shortest = before.min(where=before > 0, initial=2)
-    measures = sphere_outcome(*_squared_ratio_range(before, after), roots, k, eps)
-    for chords in (before, after):  # into half angles; in place, since n may be large
-        np.arcsin(np.divide(chords, 2, out=chords).clip(max=1, out=chords), out=chords)
-    low, high = _squared_ratio_range(before, after)
-    if kind == "hadamard":
-        del measures["bound"]
-    return measures | {"geodesic_deviation": max(high - 1, 1 - low), "shortest_chord": shortest}
-
-
-def _squared_ratio_range(before: np.ndarray, after: np.ndarray) -> tuple[float, float]:
-    ratios = np.divide(after, before, out=np.full_like(after, np.nan), where=before > 0)
-    return np.nanmin(ratios) ** 2, np.nanmax(ratios) ** 2
+    projection = ib.RandomProjection(k, kind=kind)
+    measures = map_errors(projection, X, lambda rows, matrix: rows @ matrix.T, rng)
+    measures["dimension_error"] = dimension_error(ib.RandomProjection, rng, kind=kind)
+    return measures | norm_law(projection, kind, draws, rng)
 
 
 def scaling(
@@ -102,6 +102,7 @@ def scaling(
     kind: Literal["gaussian", "sign", "achlioptas"] = "gaussian",
     data: str = "dirichlet",
     projections: PositiveInt = 9,
+    draws: NonNegativeInt = DRAWS,
 ) -> dict[str, Any]:
     """Bisect for the k at which half of the projections reach eps. Each k uses the first k
     coordinates of the same long projections."""
@@ -109,7 +110,7 @@ def scaling(
     before = ib.pdist(X, "sqeuclidean")
     distinct = before > 0
     before = before[distinct]
-    unit = math.log(n * (n - 1)) / bounds.rate(eps)
+    unit = math.log(n * (n - 1)) / ib.bounds.rate(eps)
     longest = math.ceil(2.5 * unit)  # past the band, so that the search can end outside it
     projection = ib.RandomProjection(longest, kind=kind, random_state=rng)
     images = [projection.fit_transform(X) for _ in range(projections)]
@@ -127,11 +128,21 @@ def scaling(
             too_few = k
     measures = {"needed": enough, "constant": enough / unit, "columns": X.shape[1]}
     assume(enough < X.shape[1], "k ≥ d", **measures)
-    measures["proven"] = ib.min_dim(n, eps)
+    measures |= {"proven": ib.min_dim(n, eps), "predicted": _needed_by_independent_pairs(n, eps)}
+    measures["accuracy"] = f"ε = {eps:g}"
+    measures["rate_error"] = abs(ib.bounds.rate(eps) / (eps**2 / 2 - eps**3 / 3) - 1)
+    if draws:
+        measures |= _sharp_checks(X, enough, kind, draws, rng)
     # The band is claimed for well-spread points: here, distances within a factor 2 of each other.
     if n >= 30 and before.max() <= 4 * before.min():
         measures |= {"band_low": 0.5, "band_high": 2.0}
     return measures
+
+
+def _needed_by_independent_pairs(n: int, eps: float) -> float:
+    """The k at which n(n−1)/2 independent Gaussian ratios all reach eps half of the time."""
+    allowed = -math.expm1(-math.log(2) / math.comb(n, 2))
+    return brentq(lambda k: _gaussian_tail(k, eps) - allowed, 1e-3, 1e12)
 
 
 def fitted_exponents(trials: pd.DataFrame) -> dict[str, float]:
@@ -147,28 +158,51 @@ def fitted_exponents(trials: pd.DataFrame) -> dict[str, float]:
     return {names[name]: float(value) for name, value in zip(varied, exponents, strict=False)}
 
 
-def leaves_orthant(
-    *,
-    rng: np.random.Generator,
-    n: TwoOrMore = 50,
-    d: PositiveInt = 2000,
-    k: TwoOrMore = 200,
-    kind: Kind = "gaussian",
-    data: str = "dirichlet",
-) -> dict[str, Any]:
-    X = distributions(data, n, d, rng)
-    assume(k < X.shape[1], "k ≥ d")
-    assume(min(len(X), k) >= 10, "with n or k below 10, all signs may agree by chance")
-    roots = np.sqrt(X)
-    images = ib.SphereProjection(k, kind=kind, random_state=rng).fit_transform(roots)
-    squaring = ib.distortion(images, images**2, "sqeuclidean", target="sqhellinger")
-    return {
-        "negative_share": (images < 0).mean(),
-        "lost_by_squaring": 1 - squaring.min_ratio,
-        "chord_min_ratio": ib.distortion(roots, images, "sqeuclidean").min_ratio,
-        "hellinger_min_ratio": ib.distortion(X, images**2, "sqhellinger").min_ratio,
-    }
+def _one_vector_tail(axes: Any, trials: pd.DataFrame) -> None:
+    if "bound" in trials:  # one line for all kinds, though none is claimed for Hadamard's
+        trials = trials.assign(bound=trials.groupby("dimension")["bound"].transform("mean"))
+    Curve(
+        "dimension",
+        "failed",
+        by="kind",
+        where={"n": 2},
+        spread="rate",
+        bounds={"bound": "2·exp(−k·g(ε)/2)", "gaussian_tail": "exact, for χ²ₖ/k"},
+        xlabel="k",
+        ylabel="P(one vector leaves 1 ± ε)",
+    )(axes, trials)
 
+
+_BAND: dict[str, Any] = {
+    "bounds": {2: "top of the band", 0.5: "bottom"},
+    "ylabel": "k·g(ε)/ln(n(n−1))",
+    "logx": True,
+}
+
+
+def _constant_against_d(axes: Any, trials: pd.DataFrame) -> None:
+    """At the n and ε for which most values of d were tried."""
+    if "columns" in trials and (fixed := [name for name in ("n", "eps") if name in trials]):
+        tried = trials.groupby(fixed, dropna=False)["columns"].transform("nunique")
+        trials = trials[tried == tried.max()]
+    Curve("columns", "constant", by="data", xlabel="d", **_BAND)(axes, trials)
+
+
+_SHARP_RULES = [
+    Follows("law_p", label="entries and squared norms follow their kind's exact law"),
+    DIMENSION_RULE,
+    *map_rules("Ax"),
+]
+_CONTROLS = [
+    Control("min_dim returns 1", {"infobench.min_dim": returning(lambda k: 1)}),
+    scaled_kinds("±1 and Achlioptas images 5% too long", 1.05, "sign", "achlioptas"),
+    scaled_kinds("Gaussian images 5% too short", 0.95, "gaussian"),
+    changed_images(
+        "a third of the coordinates lost, and the rest rescaled",
+        "RandomProjection",
+        lambda Z: without_last(1 / 3, Z) * math.sqrt(1.5),
+    ),
+]
 
 CLAIMS = [
     Claim(
@@ -183,49 +217,39 @@ CLAIMS = [
         measure=euclidean,
         rules=[
             FailureRate(label="P(some ratio leaves 1 ± ε) ≤ n(n−1)·exp(−k·g(ε)/2)"),
-            AtMost("chi_square_gap", "chi_square_allowance", label="Gaussian norms follow χ²ₖ/k"),
+            AtMost("union_at_min_dim", DELTA, label="at min_dim, the union of χ² tails is ≤ δ"),
+            *_SHARP_RULES,
+            BOUND_RULE,
+            WithinRounding("ratio_error", 1e-8, label="the extreme ratios are a plain scan's"),
         ],
         plots=[
             deviation_against_k("squared distance ratio"),
-            Curve(
-                "dimension",
-                "failed",
-                by="kind",
-                where={"n": 2},
-                spread="rate",
-                bounds={"bound": "2·exp(−k·g(ε)/2)"},
-                xlabel="k",
-                ylabel="P(one vector leaves 1 ± ε)",
-            ),
+            _one_vector_tail,
             Curve(
                 "data",
                 "share",
                 by="kind",
+                where={"k": np.nan},
                 bounds={1: "proven for 90% of draws"},
+                xlabel="data, at k = min_dim",
                 ylabel="worst deviation / proven ε",
             ),
-        ],
-    ),
-    Claim(
-        id="jl-sphere",
-        statement=(
-            "Agarwal–Phillips–Venkatasubramanian. Project unit vectors, then normalise. For ε < "
-            "½, all squared chord ratios lie in [(1−2ε)/(1−ε²), (1+ε)/(1−ε)], very close pairs "
-            "included, except with probability 2N·exp(−k·g(ε)/2), where N = n + 3·n(n−1)/2."
-        ),
-        measure=sphere,
-        rules=[FailureRate(label="P(some ratio leaves the band) ≤ 2N·exp(−k·g(ε)/2)")],
-        plots=[
-            deviation_against_k("squared chord ratio"),
-            Scatter(
-                "deviation",
-                "geodesic_deviation",
-                by="data",
-                diagonal="equal",
-                xlabel="worst |squared chord ratio − 1|",
-                ylabel="worst |squared angle ratio − 1|",
+            Curve(
+                "kind",
+                "concentrated_variance",
+                bounds={"exact_variance": "exact: fourth moment − 1"},
+                xlabel="entries",
+                ylabel="k · variance of ‖Ae‖², for an axis e",
             ),
         ],
+        controls=[*_CONTROLS, ignored_option("RandomProjection", "kind")],
+        caption=(
+            "The worst distortion falls like 1/√k and stays under the proven ε, for every kind "
+            "and data set. One vector's tail follows the χ² law, well below its bound. The last "
+            "panel tells the kinds apart: ±1 entries keep the length of an axis exactly."
+        ),
+        slide="Projections on the sphere",
+        papers=[papers.JOHNSON, papers.ACHLIOPTAS],
     ),
     Claim(
         id="jl-scaling",
@@ -239,54 +263,32 @@ CLAIMS = [
         rules=[
             AtMost("constant", "band_high", label="k·g(ε)/ln(n(n−1)) ≤ 2"),
             AtLeast("constant", "band_low", label="k·g(ε)/ln(n(n−1)) ≥ 0.5"),
+            AtMost("needed", "proven", label="min_dim is enough"),
+            *_SHARP_RULES,
+            WithinRounding("rate_error", 1e-12, label="g(ε) = ε²/2 − ε³/3"),
         ],
         plots=[
             Curve(
                 "n",
                 "needed",
-                by="eps",
+                by="accuracy",
                 where={"band_low": 0.5},
-                bounds={"proven": "min_dim"},
+                bounds={"predicted": "independent χ² ratios"},
                 ylabel="smallest k that reaches ε",
                 logx=True,
                 logy=True,
             ),
-            Curve(
-                "columns",
-                "constant",
-                by="data",
-                bounds={2: "2", 0.5: "0.5"},
-                xlabel="d",
-                ylabel="k·g(ε)/ln(n(n−1))",
-                logx=True,
-            ),
+            Curve("n", "constant", by="accuracy", where={"band_low": 0.5}, **_BAND),
+            _constant_against_d,
         ],
         figures=fitted_exponents,
-    ),
-    Claim(
-        id="jl-leaves-orthant",
-        statement=(
-            "The plain sphere projection of √p has negative coordinates. Squaring it gives a "
-            "distribution, but folds the signs away and so shrinks Hellinger distances, however "
-            "large k is."
+        controls=_CONTROLS,
+        caption=(
+            "The k that is needed grows slowly with n and quickly as ε falls. It is close to what "
+            "independent χ² ratios would need, which is about half of min_dim. Divided by "
+            "ln(n(n−1))/g(ε), it stays within the band at every n, ε and d."
         ),
-        measure=leaves_orthant,
-        rules=[
-            Exceeds("lost_by_squaring", 0, atol=1e-6, label="squaring shrinks some distance"),
-            Exceeds("negative_share", 0, label="some coordinate is negative"),
-        ],
-        plots=[
-            Curve(
-                "k",
-                "hellinger_min_ratio",
-                by="data",
-                bounds={"chord_min_ratio": "before squaring", 1: "no distortion"},
-                ylabel="smallest ratio of H², after squaring",
-                logx=True,
-            ),
-            Curve(
-                "k", "negative_share", by="data", ylabel="share of negative coordinates", logx=True
-            ),
-        ],
+        slide="Projections on the sphere",
+        papers=[papers.JOHNSON, papers.ACHLIOPTAS],
     ),
 ]

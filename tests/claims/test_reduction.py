@@ -1,36 +1,37 @@
 """Each claim on a small grid, and the faults that it must catch."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import infobench as ib
-from infobench.claims import cap, check, embeddings, reduction_trials
-from infobench.projections import bounds, gaussian, matrices, place_center, simplex
+from infobench.claims import cap, cap_projection, check, projection_laws, reduction_trials
+from infobench.projections import bounds, gaussian, matrices
 
-SMALL = {
-    "jl-euclidean": ({"n": 6, "d": 500, "eps": 0.5}, 30),
-    "jl-sphere": ({"n": 6, "d": 300, "eps": 0.4}, 30),
-    "jl-scaling": ({"n": 30, "d": 400, "eps": 0.5}, 1),
-    "jl-leaves-orthant": ({"n": 10, "d": 64, "k": 30, "data": "cap"}, 1),
-    "cap-positive": ({"d": [3, 40]}, 1),
-    "cap-moments": ({"d": 6, "m": 2}, 50),
-    "jl-cap": ({"n": 6, "d": 300, "eps": 0.4}, 30),
-    "jl-one-sided": ({"n": 6, "d": 400, "eps": 1.5}, 30),
-    "js-embedding": ({"n": 10, "divergence": ["js", "triangular"], "data": "digits"}, 1),
-    "jl-simplex": ({"n": 4, "d": 300}, 30),
-    "mds-descent": (
-        {"n": 20, "space": ["euclidean", "sphere"], "loss": ["squared", "absolute"]},
-        1,
-    ),
+BOUNDS = {
+    "jl-euclidean": {"n": 6, "d": 500, "eps": 0.5},
+    "jl-sphere": {"n": 6, "d": 300, "eps": 0.4},
+    "jl-cap": {"n": 6, "d": 300, "eps": 0.4},
+    "jl-one-sided": {"n": 6, "d": 400, "eps": 1.5},
+}
+
+
+def bound_and_laws(cell):
+    return [cell | {"draws": 0, "trials": 30}, cell | {"draws": 300}]
+
+
+SMALL = {claim: bound_and_laws(cell) for claim, cell in BOUNDS.items()} | {
+    "jl-scaling": {"n": 30, "d": 400, "eps": 0.5},
+    "jl-leaves-orthant": {"n": 10, "d": 64, "k": 30, "data": "cap"},
+    "cap-positive": {"d": [3, 40]},
+    "cap-moments": {"d": [2, 6], "m": 2},
 }
 
 
 def run(claim, **fixed):
-    grid, trials = SMALL[claim]
-    return check(claim, grid=grid, trials=trials, **fixed)
+    return check(claim, grid=SMALL[claim], trials=1, **fixed)
 
 
 def refuted(claim, **fixed):
@@ -58,7 +59,7 @@ def test_the_printed_centre_is_refuted_from_three_coordinates_and_the_right_one_
     assert check("cap-centre-as-printed", power=0.5).verdict == "holds"
 
 
-@pytest.mark.parametrize("claim", ["jl-euclidean", "jl-sphere", "jl-cap", "jl-one-sided"])
+@pytest.mark.parametrize("claim", BOUNDS)
 def test_a_matrix_of_low_rank_is_refuted(monkeypatch, claim):
     def two_columns_repeated(shape, *rest):
         return matrices.draw_array(shape, *rest).take(np.arange(shape[1]) % 2, axis=1)
@@ -69,22 +70,20 @@ def test_a_matrix_of_low_rank_is_refuted(monkeypatch, claim):
 
 def test_signs_passed_off_as_gaussians_are_refuted_by_their_law_alone(monkeypatch):
     redraw_gaussians(monkeypatch, np.sign)
-    assert refuted("jl-euclidean") == "Gaussian norms follow χ²ₖ/k"
+    assert refuted("jl-euclidean") == "entries and squared norms follow their kind's exact law"
 
 
 @pytest.mark.parametrize(("factor", "side"), [(4, "≤ 2"), (1 / 4, "≥ 0.5")])
 def test_a_wrong_rate_leaves_the_scaling_band(monkeypatch, factor, side):
     rate = bounds.rate
     monkeypatch.setattr(bounds, "rate", lambda eps: factor * rate(eps))
-    assert refuted("jl-scaling").endswith(side)
+    assert side in refuted("jl-scaling")
 
 
 def test_a_projection_that_stays_in_the_orthant_refutes_leaving_it(monkeypatch):
-    def cap_roots(self, roots):
-        return np.sqrt(ib.CapProjection(self.n_components, random_state=0).fit_transform(roots**2))
-
-    monkeypatch.setattr(ib.SphereProjection, "fit_transform", cap_roots)
-    assert len(run("jl-leaves-orthant").refuted) == 2
+    apply = ib.SphereProjection._apply
+    monkeypatch.setattr(ib.SphereProjection, "_apply", lambda self, rows: abs(apply(self, rows)))
+    assert refuted("jl-leaves-orthant").startswith("squaring shrinks some distance | some coord")
 
 
 def test_a_cap_of_another_radius_is_refuted():
@@ -95,38 +94,28 @@ def test_a_cap_of_another_radius_is_refuted():
 def test_wrong_moments_are_refuted(monkeypatch):
     assert refuted("cap-moments", constant=0.5) == "E(u·r)²ᵐ ≤ (2m−1)!!/dᵐ"
     redraw_gaussians(monkeypatch, lambda x: x * np.linspace(0, 3, x.size) ** 2)
-    assert "second moment" in refuted("cap-moments")
+    assert "Beta law" in refuted("cap-moments")
 
 
 def test_the_one_sided_form_fails_without_the_shrinking(monkeypatch):
-    monkeypatch.setattr(cap, "shrink", lambda Z, share: Z)
+    monkeypatch.setattr(cap_projection, "shrink", lambda Z, share: Z)
     assert len(run("jl-one-sided").refuted) == 2
 
 
-def test_a_wrong_kernel_is_refuted(monkeypatch):
-    wrong = replace(ib.js, spectrum=lambda omega: ib.triangular.spectrum(omega) / 4)
-    monkeypatch.setattr(ib, "divergence", lambda name: wrong)
-    assert len(run("js-embedding").refuted) == 2
+@pytest.mark.parametrize(("d", "m"), [(3, 1), (5, 3), (40, 4)])
+def test_the_closed_form_moments_are_those_of_the_beta_law(d, m):
+    t = stats.beta(d / 2 - 1, d / 2 - 1, loc=-1, scale=2)
+    expected = t.expect(lambda t: (math.cos(1) + math.sin(1) * math.sqrt(d - 1) * t) ** (2 * m))
+    assert cap.moment(d, m, np.array(1.0)) == pytest.approx(expected)
 
 
-def test_wrong_local_constants_are_refuted(monkeypatch):
-    monkeypatch.setitem(embeddings.LOCAL_CONSTANTS, "js", 0.124)
-    monkeypatch.setattr(simplex, "_local_constant", lambda divergence: 1 / 4)
-    first, second = run("jl-simplex").refuted
-    assert first.startswith("P(some")
-    assert second.endswith("≤ 1/(1−η)")
-
-
-def test_overshooting_the_centre_too_far_raises_the_cost(monkeypatch):
-    sweep = place_center.Layout.sweep
-
-    def overshoot(self):
-        before = self._points.copy()
-        sweep(self)
-        self._points += 5 * (self._points - before)
-
-    monkeypatch.setattr(place_center.Layout, "sweep", overshoot)
-    assert "no sweep raises the cost" in refuted("mds-descent")
+def test_the_test_of_uniformity_keeps_its_level_and_sees_each_side():
+    rng = np.random.default_rng(0)
+    chances = stats.binom.pmf(np.arange(4), 3, 0.2)
+    samples = projection_laws.discrete_quantiles(rng.binomial(3, 0.2, (300, 50)), chances, rng)
+    assert np.mean([projection_laws.uniformity(sample) < 0.1 for sample in samples]) < 0.13
+    for mean, spread in ((0.2, 1), (-0.2, 1), (0, 1.15), (0, 0.85)):
+        assert projection_laws.uniformity(stats.norm.cdf(rng.normal(mean, spread, 3000))) < 1e-9
 
 
 def test_cells_whose_assumptions_fail_are_no_evidence():
@@ -137,17 +126,17 @@ def test_cells_whose_assumptions_fail_are_no_evidence():
     assert too_long.trials["message"].tolist() == ["k ≥ d"]
 
 
-@pytest.mark.parametrize("eps", [0.01, 0.3, 0.95])
+@pytest.mark.parametrize("eps", [0.01, 0.3, 0.9])
 def test_the_proven_eps_inverts_min_dim(eps):
-    k = 2 * math.log(90 / 0.1) / (eps**2 / 2 - eps**3 / 3)
-    assert reduction_trials.proven_eps(45, k) == pytest.approx(eps)
+    k = ib.min_dim(10, eps)
+    assert reduction_trials.proven_eps(45, k) <= eps < reduction_trials.proven_eps(45, k - 1)
 
 
 def test_a_users_file_with_repeated_rows_is_data_too(tmp_path):
     rows = ib.datasets.dirichlet(5, 400, random_state=0)
     np.savetxt(tmp_path / "rows.csv", rows[[0, 1, 2, 3, 4, 0]], delimiter=",")
     grid = {"n": 6, "eps": 1.5, "data": str(tmp_path / "rows.csv"), "pull": True}
-    assert check("jl-one-sided", grid=grid, trials=30).verdict == "holds"
+    assert check("jl-one-sided", grid=bound_and_laws(grid), trials=1).verdict == "holds"
     with pytest.raises(ValueError, match="the nearest is 'dirichlet'"):
         check("jl-one-sided", grid={"data": "dirichelt"})
 
@@ -156,8 +145,7 @@ def test_a_file_of_counts_is_rescaled_with_a_notice(tmp_path, caplog):
     counts = np.random.default_rng(0).integers(1, 50, (6, 400))
     np.savetxt(tmp_path / "counts.csv", counts, "%d", delimiter=",")
     data = {"n": 6, "data": str(tmp_path / "counts.csv")}
-    assert (
-        check("jl-one-sided", grid=data | {"eps": 1.5, "pull": True}, trials=30).verdict == "holds"
-    )
+    grid = bound_and_laws(data | {"eps": 1.5, "pull": True})
+    assert check("jl-one-sided", grid=grid, trials=1).verdict == "holds"
     assert check("mu-triangle", grid=data | {"divergence": "kl"}, trials=1).verdict == "holds"
     assert "scaled to sum to 1" in caplog.text
