@@ -110,7 +110,7 @@ def radii(X: np.ndarray) -> np.ndarray:
 
 def direction_error(directions: np.ndarray) -> float:
     """How far the vectors are from R."""
-    return max(abs(directions.sum(axis=1) - 1).max(), abs((directions**2).sum(axis=1) - 1).max())
+    return max(abs((directions**power).sum(axis=1) - 1).max() for power in (1, 2))
 
 
 def pulled_into_cap(X: np.ndarray) -> np.ndarray:
