@@ -39,6 +39,7 @@ lazy from infobench.divergences.quadratic import sqmahalanobis, sqmmd
 lazy from infobench.measures.distortion import distortion
 lazy from infobench.measures.similarity import mu_similarity
 lazy from infobench.neighbors.estimator import InfiniteNeighborsWarning, NearestNeighbors
+lazy from infobench.neighbors.one_ball import ball_bound
 lazy from infobench.projections import bounds
 lazy from infobench.projections.bounds import min_dim
 lazy from infobench.projections.cap import CapProjection
@@ -62,6 +63,7 @@ __all__ = [
     "SimplexProjection",
     "SphereProjection",
     "alpha",
+    "ball_bound",
     "beta",
     "bhattacharyya",
     "bounds",

@@ -37,7 +37,7 @@ TOPICS: dict[str, list[str]] = {
     # Their geometry, and their relations to other divergences.
     "Hellinger and Jensen–Shannon": ["hellinger", "jensen_shannon"],
     # Bounds and pruning.
-    "Near neighbours": ["neighbors"],
+    "Near neighbours": ["neighbor_bounds", "neighbors"],
     # Centroids, seeding and sampling.
     "Clustering": ["centroids", "lloyd", "clustering", "seeding", "sampling"],
 }

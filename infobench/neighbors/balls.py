@@ -21,6 +21,8 @@ from infobench.neighbors.layout import Layout
 
 # The rows that `ball_bound` needs in its scratch array.
 SCRATCH_ROWS = 4
+# The steps that a tree spends on one ball.
+BISECTIONS = 6
 _HALVINGS = 16
 
 

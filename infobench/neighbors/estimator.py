@@ -17,6 +17,7 @@ from infobench.divergences.inputs import Rows, as_rows
 from infobench.divergences.record import Divergence
 from infobench.kernels.arguments import one_of, whole_number
 from infobench.neighbors.choice import ALGORITHMS
+from infobench.neighbors.found import Work
 from infobench.neighbors.index import Index
 
 _MODES = ("connectivity", "distance")
@@ -81,8 +82,8 @@ class NearestNeighbors(RowsEstimator):
             raise ValueError("NearestNeighbors needs a divergence, as in divergence='js'")
         divergence = catalogue.divergence(self.divergence)
         algorithm = one_of(self.algorithm, "algorithm", ALGORITHMS)
-        k, eps = whole_number(self.n_neighbors, "n_neighbors"), _at_least_0(self.eps, "eps")
-        _at_least_0(self.radius, "radius", finite=False)
+        k, eps = whole_number(self.n_neighbors, "n_neighbors"), at_least_0(self.eps, "eps")
+        at_least_0(self.radius, "radius", finite=False)
         self.__dict__.pop("_index", None)  # a fit that fails leaves no old rows to answer from
         rows = self._checked_rows(X, divergence.domain, fitting=True)
         if divergence.width is not None:
@@ -155,6 +156,26 @@ class NearestNeighbors(RowsEstimator):
         one_of(mode, "mode", _MODES)
         return self._graph(*self._within(X, radius), mode)
 
+    def search_work(self, X: Any = None, n_neighbors: int | None = None) -> Work:
+        """Search as `kneighbors` does, and count the work. Identical rows count once.
+
+        Returns
+        -------
+        examined, evaluated, nodes : integer arrays with an entry for each query
+            A named tuple: the rows that no tree or VA-file ruled out, those of them whose exact
+            value was computed, and the nodes of a tree that were considered.
+
+        Examples
+        --------
+        >>> import infobench as ib
+        >>> X = ib.datasets.dirichlet(10_000, 3, random_state=0)
+        >>> search = ib.NearestNeighbors(5, "kl", algorithm="kdtree").fit(X)
+        >>> bool(search.search_work(X[:100]).examined.mean() < 500)
+        True
+        """
+        request = self._request(X, n_neighbors)
+        return Work(*self._index.work(*request).T)
+
     def __sklearn_is_fitted__(self) -> bool:
         return "_index" in self.__dict__
 
@@ -173,7 +194,8 @@ class NearestNeighbors(RowsEstimator):
         self.divergence_.check(queries, "X")
         return queries
 
-    def _nearest(self, X: Any, n_neighbors: int | None) -> tuple[np.ndarray, np.ndarray]:
+    def _request(self, X: Any, n_neighbors: int | None) -> tuple[Rows, int, float]:
+        """The queries, k and eps for the index. A fitted row finds itself too."""
         queries, own = self._queries(X), X is None
         k = whole_number(self.n_neighbors if n_neighbors is None else n_neighbors, "n_neighbors")
         if k + own > self.n_samples_fit_:
@@ -181,16 +203,20 @@ class NearestNeighbors(RowsEstimator):
                 f"n_neighbors is {k}, but n_samples_fit is {self.n_samples_fit_}"
                 + (", and a row is not its own neighbour" if own else "")
             )
-        values, indices = self._index.nearest(queries, k + own, _at_least_0(self.eps, "eps"))
-        if own:
+        return queries, k + own, at_least_0(self.eps, "eps")
+
+    def _nearest(self, X: Any, n_neighbors: int | None) -> tuple[np.ndarray, np.ndarray]:
+        queries, k, eps = self._request(X, n_neighbors)
+        values, indices = self._index.nearest(queries, k, eps)
+        if X is None:
             itself = indices == np.arange(len(indices))[:, None]
             itself[:, -1] |= ~itself.any(axis=1)  # earlier copies crowded it out
-            values, indices = values[~itself].reshape(-1, k), indices[~itself].reshape(-1, k)
+            values, indices = (found[~itself].reshape(-1, k - 1) for found in (values, indices))
         return self._reported(values, queries.dtype == np.float32), indices
 
     def _within(self, X: Any, radius: float | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         queries, own = self._queries(X), X is None
-        radius = _at_least_0(self.radius if radius is None else radius, "radius", finite=False)
+        radius = at_least_0(self.radius if radius is None else radius, "radius", finite=False)
         sizes, values, indices = self._index.within(queries, radius)
         if own:
             others = indices != np.repeat(np.arange(len(sizes)), sizes)
@@ -223,7 +249,7 @@ class NearestNeighbors(RowsEstimator):
         return kind((data, indices, bounds), shape=(len(sizes), self.n_samples_fit_))
 
 
-def _at_least_0(value: Any, name: str, finite: bool = True) -> float:
+def at_least_0(value: Any, name: str, finite: bool = True) -> float:
     is_number = type(value) is float or (isinstance(value, Real) and not isinstance(value, bool))
     if not (is_number and value >= 0 and (value < math.inf or not finite)):
         kind = "finite number" if finite else "number"

@@ -33,6 +33,14 @@ class Found(NamedTuple):
         return self.values[span], self.ids[span], self.work[span], self.unsure[span]
 
 
+class Work(NamedTuple):
+    """What `NearestNeighbors.search_work` counts: an integer for each query, in each field."""
+
+    examined: np.ndarray
+    evaluated: np.ndarray
+    nodes: np.ndarray
+
+
 class Method(Protocol):
     def search(self, queries: Rows, k: int, limit: float, eps: float) -> Found:
         """The k nearest rows within `limit`, up to 1 + eps, for read-only float64 queries."""

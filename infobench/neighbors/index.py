@@ -74,6 +74,11 @@ class Index:
             values[block], ids[block] = self.search(queries[block], k, math.inf, eps)[:2]
         return values, ids
 
+    def work(self, queries: Rows, k: int, eps: float) -> np.ndarray:
+        """The counts of `Found.work` for the searches that `nearest` makes."""
+        blocks = spans(queries.shape[0], self._block_size(k))
+        return np.concatenate([self.search(queries[b], k, math.inf, eps).work for b in blocks])
+
     def within(self, queries: Rows, radius: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """How many rows each query has within the radius; all their values; all their numbers."""
         count = queries.shape[0]

@@ -9,7 +9,7 @@ from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.pointwise import PADDING
 from infobench.kernels.threads import run_tasks, spans
-from infobench.neighbors.balls import SCRATCH_ROWS, BallGeometry, Balls, ball_bound
+from infobench.neighbors.balls import BISECTIONS, SCRATCH_ROWS, BallGeometry, Balls, ball_bound
 from infobench.neighbors.boxes import FAN, STRIDE, Corners, quick_bounds, stable_bounds
 from infobench.neighbors.found import Found
 from infobench.neighbors.layout import Layout, nearby_leaves
@@ -17,7 +17,6 @@ from infobench.tiles.heaps import offer, sort_heaps
 from infobench.tiles.scan import WIDTH, scan_one
 from infobench.tiles.shortlist import Filter, scan_limit
 
-_BISECTIONS = 6
 _LEAST_TO_SORT = 256
 # A task stops after about this many terms, so that Ctrl-C is prompt.
 _TERMS_PER_TASK = 1 << 27
@@ -137,7 +136,7 @@ def _descend(
                     continue
             elif node > 1 and bounds[size] > limit:
                 query, dual = queries[i], duals[i]
-                if ball_bound(term, query, dual, low, balls, node, limit, _BISECTIONS, scratch):
+                if ball_bound(term, query, dual, low, balls, node, limit, BISECTIONS, scratch):
                     continue
             if node < leaves:
                 children = 1 << (first_step if node == 1 else STRIDE)

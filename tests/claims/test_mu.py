@@ -1,7 +1,10 @@
+import numpy as np
 import pytest
 
 import infobench as ib
-from infobench.claims import check, mu
+from infobench.claims import check
+from infobench.divergences.generators import SeparableGenerator
+from infobench.measures import similarity
 
 BOXES = {"divergence": ["generalized_kl", "kl"], "width": [1.05, 10], "d": 2, "n": 60}
 POINT = {"divergence": "kl", "m": [2.1, 6], "n": 60}
@@ -35,12 +38,19 @@ def test_cells_outside_the_assumptions_are_no_evidence(cell, note):
     assert (outcome.verdict, set(outcome.checks["note"])) == ("inconclusive", {note})
 
 
-def test_sandwich_refutes_wrong_constants_and_a_wrong_closed_form(monkeypatch):
+def test_sandwich_refutes_wrong_constants_and_a_wrong_curvature(monkeypatch):
     assert check("mu-sandwich", grid=BOXES).verdict == "holds"
     assert check("mu-sandwich", grid=BOXES, constant=0.48).refuted == ["D / (½·λmax·‖p − q‖²) ≤ 1"]
     assert check("mu-sandwich", grid=BOXES, constant=0.52).refuted == ["D / (½·λmin·‖p − q‖²) ≥ 1"]
-    monkeypatch.setitem(mu.CLOSED_FORMS, "kl", mu.CLOSED_FORMS["itakura_saito"])
-    assert check("mu-sandwich", grid=BOXES).refuted == ["μ has its closed form"]
+    true = SeparableGenerator.curvature_range
+    monkeypatch.setattr(SeparableGenerator, "curvature_range", lambda *box: np.square(true(*box)))
+    assert check("mu-sandwich", grid=BOXES).refuted == ["μ and μ₁ have their closed forms"]
+
+
+def test_triangle_refutes_a_scan_that_skips_a_third_of_the_rows(monkeypatch):
+    true = similarity._worst_triple
+    monkeypatch.setattr(similarity, "_worst_triple", lambda M, flag: true(M[:40, :40].copy(), flag))
+    assert "ratio and asymmetry equal a plain scan's" in check("mu-triangle", grid=BOXES).refuted
 
 
 def test_sandwich_refutes_a_kernel_that_is_too_asymmetric(monkeypatch):
@@ -59,6 +69,7 @@ def test_region_holds_where_mu_itself_stays_above_nine():
     outcome = check("mu-region", grid=POINT)
     assert outcome.verdict == "holds"
     assert outcome.trials["mu"].min() > 9
+    assert outcome.trials["mu_at_point"].to_numpy() == pytest.approx(9)
 
 
 def test_region_refutes_a_box_that_is_too_wide_or_is_a_point():

@@ -1,6 +1,7 @@
 import pytest
 
 from infobench.claims import check
+from infobench.neighbors import balls
 
 ALGORITHMS = ["balltree", "kdtree", "vafile"]
 SMALL = {"n": 3000, "d": 4, "queries": 60}
@@ -14,6 +15,12 @@ def test_the_ball_bound_holds_and_fails_with_another_radius():
     assert loose.refuted == ["bisection reaches the least D(x,q)"]
 
 
+def test_the_claim_judges_the_radii_that_the_tree_prunes_with(monkeypatch):
+    true = balls.BallGeometry.balls
+    monkeypatch.setattr(balls.BallGeometry, "balls", lambda own, c, R: true(own, c, 0.95 * R))
+    assert check("nn-ball-bound", grid={"divergence": "kl", "d": 3}).verdict == "refuted"
+
+
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_pruning_is_exact_and_pruning_too_much_is_not(algorithm):
     grid = {"algorithm": algorithm, **SMALL}
@@ -25,7 +32,8 @@ def test_pruning_is_exact_and_pruning_too_much_is_not(algorithm):
 def test_eps_bounds_the_error_unless_the_search_takes_more(algorithm):
     grid = {"algorithm": algorithm, "eps": 0.1, **SMALL}
     assert check("nn-approximate", grid=grid).verdict == "holds"
-    assert check("nn-approximate", grid=grid, overreach=300).verdict == "refuted"
+    assert check("nn-approximate", grid=grid, overreach=1.05).verdict == "refuted"
+    assert check("nn-approximate", grid=grid, overreach=0.95).verdict == "refuted"
 
 
 def test_packing_holds_and_fails_for_a_cube_root():

@@ -198,3 +198,18 @@ def test_a_failed_fit_leaves_nothing_to_answer_from():
         search.fit(np.ones((5, 7)))
     with pytest.raises(NotFittedError):
         search.kneighbors()
+
+
+@pytest.mark.parametrize("algorithm", ["brute", "kdtree", "balltree", "vafile"])
+def test_work_counts_each_distinct_row_once_and_only_trees_have_nodes(algorithm):
+    search = fitted(np.vstack([X, X[:50]]), algorithm=algorithm)
+    assert search.search_work(X[:4], n_neighbors=350).examined.tolist() == [300] * 4
+    examined, evaluated, nodes = search.search_work()
+    assert examined.shape == (350,)
+    assert ((evaluated >= 4) & (evaluated <= examined)).all()
+    assert (examined.mean() < 300) == (algorithm != "brute")
+    assert nodes.any() == algorithm.endswith("tree")
+    with pytest.raises(ValueError, match="n_neighbors is 351"):
+        search.search_work(X, 351)
+    with pytest.raises(NotFittedError):
+        ib.NearestNeighbors(3, "kl").search_work(X)

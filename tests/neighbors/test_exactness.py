@@ -145,7 +145,7 @@ def test_users_divergences():
         for algorithm in algorithms(same.name):
             search = ib.NearestNeighbors(3, divergence, algorithm=algorithm).fit(rows)
             assert_nearest(search.kneighbors(queries), all_values(same, queries, rows), rows, 1e-6)
-            assert search._index.search(queries, 3).work[:, 0].mean() < 500 or algorithm == "brute"
+            assert search.search_work(queries, 3).examined.mean() < 500 or algorithm == "brute"
 
 
 @pytest.mark.parametrize("name", ["js", "kl", "reverse:kl", "total_variation", "bhattacharyya"])
