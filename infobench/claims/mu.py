@@ -52,9 +52,9 @@ def _with_columns_lost(mu_similarity: Any) -> Any:
 def _resized(fault: str, factor: float) -> Control:
     def spoil(region: Any) -> Any:
         def faulty(point: np.ndarray, mu: float, D: ib.Divergence) -> list[np.ndarray]:
-            # Half of the way to 0 is still in every domain.
-            ends = region(point, mu, D)
-            return [np.maximum(point + factor * (end - point), end / 2) for end in ends]
+            low, high = region(point, mu, D)
+            inside = (low + D.domain.low) / 2, (high + D.domain.high) / 2
+            return [np.clip(point + factor * (end - point), *inside) for end in (low, high)]
 
         return faulty
 
@@ -173,8 +173,9 @@ CLAIMS = [
             "u/l for KL, (u/l)² for Itakura–Saito and exp(u − l) for the exponential."
         ),
         caption=(
-            "D stays between the two squared distances, and both close in on it as the box "
-            "narrows. The asymmetry stays below μ."
+            "D stays between the two squared distances, and close pairs at a face of the box reach "
+            "both. Under kl two bins must move at once, so it nears them only in a narrow box. "
+            "The asymmetry stays below μ."
         ),
         slide="Euclidean Approximations",
         papers=[papers.ACKERMANN_BLOMER_SOHLER],
@@ -222,7 +223,8 @@ CLAIMS = [
         ),
         caption=(
             "The ratio stays below m, and meets it as m nears 2. The box is as wide as μ₁ = m/2 "
-            "allows. As it shrinks, μ₁ tends to 1, but μ only to its value at the point."
+            "allows. As it shrinks, μ₁ tends to 1, but μ only to its value at the point: 9 for "
+            "both KLs, whose lines coincide."
         ),
         slide=_SLIDE,
         controls=[
@@ -252,15 +254,6 @@ CLAIMS = [
                 bounds={"m": "m"},
                 spread="max",
                 ylabel=_RATIO,
-                logx=True,
-                logy=True,
-            ),
-            Curve(
-                "m",
-                "coordinate_mu",
-                by="divergence",
-                bounds={"half_m": "m/2"},
-                ylabel="μ₁ of the box",
                 logx=True,
                 logy=True,
             ),

@@ -30,6 +30,10 @@ def _along(curve: Curve, place: int = 0) -> Callable[[Any, Any], None]:
     return draw
 
 
+def _by_eps(y: str, ylabel: str, **look: Any) -> Curve:
+    return Curve("eps", y, by="algorithm", xlabel="ε", ylabel=ylabel, logx=True, **look)
+
+
 def _fitted_with(fault: str, name: str, change: Callable[[Any], Any]) -> Control:
     """Each search is fitted with a change to this parameter."""
 
@@ -64,6 +68,7 @@ def _on_two_thirds(fit: Any) -> Any:
 
 _ALWAYS_BRUTE = _fitted_with("every algorithm is brute force", "algorithm", lambda _: "brute")
 _EXAMINED = "share of the rows examined"
+_FACTOR = {"bound": "1 + ε"}
 _AXES = {"d": "dimension d", "n": "rows n"}
 
 CLAIMS = [
@@ -144,17 +149,16 @@ CLAIMS = [
             AtMost("no_saving", 0, label="topic-like rows: less work than at ε/3", example=""),
         ],
         plots=[
-            _along(Curve("eps", y, by="algorithm", xlabel="ε", logx=True, **look))
-            for y, look in dict[str, dict[str, Any]](
-                ratio={"ylabel": "largest found/best", "bounds": {"bound": "1 + ε"}, "logy": True},
-                just_inside={
-                    "ylabel": "found/best among decoys",
-                    "bounds": {"bound": "1 + ε"},
-                    "logy": True,
-                },
-                examined={"ylabel": _EXAMINED, "logy": True},
-                recall={"ylabel": "share of the true neighbours found"},
-            ).items()
+            _along(_by_eps("ratio", "largest found/best", bounds=_FACTOR, logy=True)),
+            _by_eps(
+                "just_inside",
+                "found/best",
+                bounds=_FACTOR,
+                logy=True,
+                title="among decoys: the lines coincide",
+            ),
+            _along(_by_eps("examined", _EXAMINED, logy=True)),
+            _along(_by_eps("recall", "recall")),
         ],
     ),
 ]

@@ -51,7 +51,7 @@ def pruning(
     wrong, example = 0, ""
     for query, (point, inside) in enumerate(zip(asked, within, strict=True)):
         scan = D(point, rows)
-        if not (_are_nearest(scan, values[query], ids[query], k) and _fill(scan, *inside, radius)):
+        if not (_are_nearest(scan, values[query], ids[query], k) and _fill(scan, inside, radius)):
             wrong, nearest = wrong + 1, np.argsort(scan, kind="stable")[:k]
             example = example or describe(query=query, found=ids[query], nearest=nearest)
     errors = formula_error(D, asked[:, None], rows[ids], values).values()
@@ -93,7 +93,7 @@ def approximate(
     for query, (point, inside) in enumerate(zip(asked, within, strict=True)):
         scan = D(point, rows)
         best[query] = _smallest(scan, k)
-        wrong += not (_are_own(scan, values[query], ids[query]) and _fill(scan, *inside, radius))
+        wrong += not (_are_own(scan, values[query], ids[query]) and _fill(scan, inside, radius))
     with np.errstate(all="ignore"):
         ratios = np.where(values == best, 1.0, values / best)
     query, rank = map(int, np.unravel_index(ratios.argmax(), ratios.shape))
@@ -112,11 +112,8 @@ def approximate(
         measures["just_inside"] = _against_decoys(rng, 1 + 0.99 * eps, options)
         measures["just_outside"] = _against_decoys(rng, 1 + 1.01 * eps, options)
         measures["nearly_bound"] = 1 + 0.98 * eps
-    if (
-        algorithm in _SMALL_SHARES
-        and 0.3 <= eps <= 10
-        and _is_topic_like(D, data, n, d, k, queries)
-    ):
+    # A smaller ε saves too little to be sure of. Past 1, the VA-file examines hardly more than k.
+    if algorithm in _SMALL_SHARES and 0.3 <= eps <= 1 and _is_topic_like(D, data, n, d, k, queries):
         stricter = search.set_params(eps=eps * overreach / 3).search_work(asked).examined.mean()
         measures["no_saving"] = int(examined >= stricter)
     return measures
@@ -204,11 +201,13 @@ def _are_nearest(scan: np.ndarray, values: np.ndarray, ids: np.ndarray, k: int) 
     return len(ids) == k and _are_own(scan, values, ids) and _agree(values, _smallest(scan, k))
 
 
-def _fill(scan: np.ndarray, values: np.ndarray, ids: np.ndarray, radius: float) -> bool:
-    """Whether these are the rows within the radius."""
+def _fill(scan: np.ndarray, found: Any, radius: float) -> bool:
+    """Whether these values and indices are those of the rows within the radius."""
+    values, ids = found
     surely = np.count_nonzero(scan[ids] <= radius * (1 - _PROMISE))
     is_whole = surely == np.count_nonzero(scan <= radius * (1 - _PROMISE))
-    return is_whole and _are_own(scan, values, ids) and (values <= radius * (1 + _PROMISE)).all()
+    is_inside = (values <= radius * (1 + _PROMISE)).all()
+    return bool(is_whole and is_inside and _are_own(scan, values, ids))
 
 
 def _wrong_calls(rows: np.ndarray, D: ib.Divergence, algorithm: str) -> int:
@@ -223,7 +222,7 @@ def _wrong_calls(rows: np.ndarray, D: ib.Divergence, algorithm: str) -> int:
         scan = D(rows[own], rows)
         scan[own] = np.nan  # a row is not its own neighbour
         right.append(_are_nearest(scan, nearest[0][own], nearest[1][own], k))
-        right.append(_fill(scan, within[0][own], within[1][own], radius))
+        right.append(_fill(scan, (within[0][own], within[1][own]), radius))
     for mode in ("distance", "connectivity"):
         graphs = search.kneighbors_graph(None, k, mode), search.radius_neighbors_graph(mode=mode)
         for graph, (values, ids) in zip(graphs, (nearest, within), strict=True):
