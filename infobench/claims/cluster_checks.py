@@ -62,7 +62,7 @@ def centroid(D: ib.Divergence, X: np.ndarray, weights: np.ndarray | None = None)
             with np.errstate(divide="ignore"):
                 previous, centre = centre, np.exp(mean(np.log(X + centre)))
             centre /= centre.sum()
-            if abs(centre - previous).max() < 1e-15:
+            if error(previous, centre) < 1e-12:
                 break
     elif D.swapped:
         assert D.generator is not None

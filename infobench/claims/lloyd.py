@@ -56,7 +56,7 @@ def _single_passes(
     D: ib.Divergence, X: Any, centres: np.ndarray, weights: np.ndarray | None = None
 ) -> Iterator[ib.KMeans]:
     """Fits of one pass each, until the labels stop changing."""
-    labels = None
+    labels = np.empty(0, int)
     while True:
         model = ib.KMeans(len(centres), divergence=D, init=centres, max_iter=1, tol=0)
         yield model.fit(X, sample_weight=weights)
