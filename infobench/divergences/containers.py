@@ -9,8 +9,9 @@ import numpy as np
 lazy import narwhals
 lazy import pandas as pd
 
-# In the `attrs` of a frame whose source has no row labels, so that its rows go by position.
-_NUMBERED_ROWS = "infobench_numbered_rows"
+# In the `attrs` of a frame whose source has no labels along an axis, which then goes by position.
+_NUMBERED_ROWS, _NUMBERED_COLUMNS = "infobench_numbered_rows", "infobench_numbered_columns"
+_DIMENSIONS = "infobench_dimensions"
 _PLAIN = {list, float, int, bool, np.ndarray, np.float64, np.float32, np.int64}
 _BY_POSITION = "give both the same labels, or pass .to_numpy() to pair them by position"
 
@@ -37,11 +38,12 @@ def unwrapped(data: Any, name: str) -> Any:
         return _from_sequence(data, name)
     if hasattr(data, "requires_grad"):
         return _from_tensor(data, name)
-    if hasattr(data, "dims") and hasattr(data, "to_pandas") and data.ndim in (1, 2):  # xarray
-        if data.dims[-1] not in data.indexes and data.dims[0] not in data.indexes:
-            return data
-        plain = data.to_pandas()
-        return plain if data.dims[0] in data.indexes else _with_numbered_rows(plain)
+    if hasattr(data, "dims") and hasattr(data, "to_pandas") and hasattr(data, "ndim"):
+        return _from_xarray(data) if data.ndim in (1, 2) else data
+    if hasattr(data, "struct") and str(data.dtype).startswith("Struct"):  # a Polars Series
+        data = data.struct.unnest()
+    if hasattr(data, "column_names") and hasattr(data, "to_pandas"):  # Arrow's tables and batches
+        return _with_numbered_rows(data.to_pandas())
     if hasattr(data, "columns") and narwhals.dependencies.is_into_dataframe(data):
         frame = narwhals.from_native(data, eager_only=True)
         return _with_numbered_rows(pd.DataFrame(frame.to_numpy(), columns=frame.columns))
@@ -59,7 +61,14 @@ def aligned(first: Any, second: Any, names: tuple[str, str], axes: tuple[int, ..
     if type(second) is np.ndarray:
         return second
     first, second = unwrapped(first, names[0]), unwrapped(second, names[1])
-    for axis in axes if is_labelled(first) else ():
+    if not (is_labelled(first) and is_labelled(second)):
+        return second
+    dimensions = first.attrs.get(_DIMENSIONS, ()), second.attrs.get(_DIMENSIONS, ())
+    if len(dimensions[0]) == 2 and dimensions[0] == dimensions[1][::-1]:
+        raise ValueError(f"{' and '.join(names)} have the dimensions {dimensions}; transpose one")
+    if first.attrs.get(_NUMBERED_ROWS) and second.attrs.get(_NUMBERED_ROWS):
+        axes = tuple(axis for axis in axes if axis != -2)  # two lists say what goes with what
+    for axis in axes:
         what = f"the {'coordinate' if axis == -1 else 'row'} labels of {' and '.join(names)}"
         second = in_order(labels_along(first, axis), second, axis, what, names)
     return second
@@ -82,8 +91,8 @@ def labels_along(data: Any, axis: int) -> Any:
     """The labels of unwrapped data along axis -1 or -2, or None if it has none there."""
     if not is_labelled(data) or data.ndim < -axis:
         return None
-    numbered = data.attrs.get(_NUMBERED_ROWS) and isinstance(data.index, pd.RangeIndex)
-    return None if axis == -2 and numbered else data.axes[axis]
+    is_made_up = data.attrs.get(_NUMBERED_ROWS if axis == -2 else _NUMBERED_COLUMNS)
+    return None if is_made_up and isinstance(data.axes[axis], pd.RangeIndex) else data.axes[axis]
 
 
 def square(matrix: Any, name: str) -> Any:
@@ -106,10 +115,8 @@ def _are_numbers(entries: list[Any]) -> bool:
 
 def _from_sequence(data: Any, name: str) -> Any:
     kinds = set(map(type, data))
-    if kinds == {tuple}:
-        _refuse_topic_pairs(data, name)
-    elif kinds == {list} and data and type(next(iter(next(iter(data))), None)) is tuple:
-        _refuse_topic_pairs(next(iter(data)), f"{name}[0]", surely=True)
+    if kinds == {list} and data and type(next(iter(next(iter(data))), None)) is tuple:
+        refuse_topic_pairs(next(iter(data)), f"{name}[0]", surely=True)
     if hasattr(data, "_fields") and all(isinstance(entry, Real) for entry in data):
         return pd.Series(data, data._fields)
     if kinds <= _PLAIN or all(issubclass(kind, Real | str) for kind in kinds) or kinds == {tuple}:
@@ -124,11 +131,17 @@ def _from_sequence(data: Any, name: str) -> Any:
         rows[place] = in_order(labels, rows[place], -1, f"the labels of {name}'s rows", names)
     if any(len(row) != len(labels) for row in rows):
         return rows
-    return _with_numbered_rows(pd.DataFrame(np.stack(rows), columns=labels))
+    own = [getattr(row, "name", None) for row in rows]
+    index = own if None not in own and len(set(own)) == len(own) else None
+    return _with_numbered_rows(
+        pd.DataFrame(np.stack(rows), index and pd.Index(own, object), labels)
+    )
 
 
-def _refuse_topic_pairs(pairs: Any, name: str, surely: bool = False) -> None:
+def refuse_topic_pairs(pairs: Any, name: str, surely: bool = False) -> None:
     """Unless it is `surely` no matrix, it must have rising ids and shares of at most 1 in all."""
+    if not (type(pairs) is list and pairs and all(type(pair) is tuple for pair in pairs)):
+        return
     if not all(len(pair) == 2 and isinstance(pair[0], Integral) for pair in pairs):
         return
     ids, shares = zip(*pairs, strict=True)
@@ -143,6 +156,21 @@ def _refuse_topic_pairs(pairs: Any, name: str, surely: bool = False) -> None:
             "gensim.matutils.sparse2full or corpus2csc(corpus).T makes rows of them. If each "
             "pair is a point, pass a NumPy array"
         )
+
+
+def _from_xarray(array: Any) -> Any:
+    """A dimension's labels are its index, or else the one coordinate that lies along it."""
+    for dimension in array.dims:
+        along = [name for name, values in array.coords.items() if values.dims == (dimension,)]
+        if dimension not in array.indexes and len(along) == 1:
+            array = array.set_index({dimension: along[0]})
+    frame, (rows, columns) = array.to_pandas(), (array.dims[k] in array.indexes for k in (0, -1))
+    frame.attrs = {
+        _NUMBERED_ROWS: not rows,
+        _NUMBERED_COLUMNS: not columns,
+        _DIMENSIONS: array.dims,
+    }
+    return frame
 
 
 def _from_tensor(tensor: Any, name: str) -> np.ndarray:

@@ -8,6 +8,7 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+lazy from numpy.polynomial.legendre import leggauss
 
 from infobench.divergences.bregman import separable_bregman
 from infobench.divergences.domain import REALS, SIMPLEX, Domain
@@ -15,11 +16,11 @@ from infobench.divergences.forms import ENTRY, FORMULA_ERROR, Side, expanded
 from infobench.divergences.generators import Elementwise, SeparableGenerator
 from infobench.divergences.probing import (
     EPSILON,
+    HiddenSize,
     OnLanes,
     Scalar,
     derivative,
     expansion_at_one,
-    hidden_size,
 )
 from infobench.divergences.record import Divergence
 from infobench.divergences.sums import TermSum
@@ -31,8 +32,6 @@ from infobench.kernels.user_functions import UserFunction
 
 # Users' formulas are rougher than ours, so a form may cancel less of them.
 _TERM_ERROR = 1e-12
-# Gauss's rule on [0, 1].
-_NODES, _WEIGHTS = 0.5 + math.sqrt(0.15) * np.arange(-1, 2), np.array([5, 8, 5]) / 18
 _POSITIVE_PROBES = np.concatenate([np.geomspace(1e-6, 0.05, 15), np.linspace(0.07, 1.97, 39)])
 _POSITIVE_PROBES = np.concatenate([_POSITIVE_PROBES, np.geomspace(2.1, 1e4, 20)])
 _PROBES = np.concatenate([-_POSITIVE_PROBES[::-1], _POSITIVE_PROBES])
@@ -55,7 +54,7 @@ def bregman(
         A convex function and its derivative, which Numba can compile.
     hess, grad_inverse : functions of one float, optional
         The second derivative and the inverse of `grad`; found numerically if not given. `hess`
-        makes nearly equal rows faster.
+        makes nearly equal rows faster, and keeps their digits where `grad` flattens out.
     domain : (low, high), optional
         The interval on which phi is convex. By default, wherever phi is finite. Where it gives
         NaN at 0 or 1, as x·ln x does, its limit is used.
@@ -75,24 +74,28 @@ def bregman(
     value, slope = _with_limits(compiled["phi"]), _with_limits(compiled["grad"])
     on_arrays, grad_on_arrays = _on_arrays(value), _on_arrays(slope)
     interval = _interval(domain, on_arrays)
-    _check_derivatives(compiled, _PROBES[interval.contains(_PROBES)])
-    hidden_in_phi, hidden_in_grad = _hidden_sizes(compiled["phi"].at, compiled["grad"].at, interval)
+    hidden_in_phi, hidden_in_grad = HiddenSize(on_arrays), HiddenSize(grad_on_arrays)
+    hidden = {"grad": hidden_in_phi, "hess": hidden_in_grad}
+    _check_derivatives(compiled, hidden, _PROBES[interval.contains(_PROBES)])
     curvature = compiled.get("hess") or derivative(slope, interval, hidden_in_grad)
+
+    nodes = 3 if hess is None else 7  # a derived curvature is costly, and serves tiny gaps only
+    most_hidden = _hidden_from_the_offsets(on_arrays, grad_on_arrays, hidden_in_phi, interval)
 
     def term(p: Lanes, q: Lanes) -> Lanes:
         gap, at_p, at_q, tangent = p - q, value(p), value(q), slope(q)
         direct = at_p - at_q - tangent * gap
 
         def by_curvature() -> Lanes:
-            return gap * (gap * _quadrature(curvature, q, gap, _WEIGHTS * (1 - _NODES)))
+            return gap * (gap * _quadrature(curvature, q, gap, nodes, taper=1))
 
         def by_gradient() -> Lanes:
             """Cheaper than a derived curvature, until its own differences cancel too."""
-            rise = _quadrature(lambda x: slope(x) - tangent, q, gap, _WEIGHTS)
-            size = abs(gap) * (abs(tangent) + hidden_in_grad) + abs(rise * q)
+            rise = _quadrature(lambda x: slope(x) - tangent, q, gap, 4)
+            size = abs(gap) * (abs(tangent) + hidden_in_grad(q)) + abs(rise * q)
             return _refined(gap * rise, size, by_curvature, 2e-5)
 
-        size = abs(at_p) + abs(at_q) + abs(tangent) * (abs(p) + abs(q)) + hidden_in_phi
+        size = abs(at_p) + abs(at_q) + abs(tangent) * (abs(p) + abs(q)) + hidden_in_phi(q)
         result = _refined(direct, size, by_gradient if hess is None else by_curvature, 1e-3)
         result = where(result < 0.0, 0.0, result)
         result = rarely(abs(tangent) == math.inf, lambda: at_steep(q, direct), result)
@@ -111,8 +114,8 @@ def bregman(
         at_q, at_c = slope(q), slope(c)
         return _refined(
             at_q - at_c,
-            abs(at_q) + abs(at_c) + hidden_in_grad,
-            lambda: (q - c) * _quadrature(curvature, c, q - c, _WEIGHTS),
+            abs(at_q) + abs(at_c) + hidden_in_grad(c),
+            lambda: (q - c) * _quadrature(curvature, c, q - c, nodes),
             1e-5 if hess is None else 0.01,
         )
 
@@ -123,7 +126,7 @@ def bregman(
         return where(abs(slope(x)) == math.inf, math.inf, curvature(x))
 
     def hidden_error(dtype: np.dtype, depth: int, rounding: float) -> float:
-        return 8 * EPSILON * depth * max(hidden_in_phi, 1.0)
+        return 8 * EPSILON * depth * most_hidden
 
     generator = SeparableGenerator.quiet(
         on_arrays,
@@ -141,9 +144,16 @@ def bregman(
     return replace(record, recipe=(partial(bregman, **portable, domain=domain, name=name), ()))
 
 
-def _quadrature(function: OnLanes, start: Lanes, length: Lanes, weights: np.ndarray) -> Lanes:
-    samples = (function(fma(length, node, start)) for node in _NODES)
-    return reduce(operator.add, map(operator.mul, samples, weights, strict=True))
+def _quadrature(
+    function: OnLanes, start: Lanes, length: Lanes, nodes: int, taper: int = 0
+) -> Lanes:
+    """Gauss's rule for the mean of (1 − s)^taper·function(start + s·length) over s in [0, 1]."""
+    places, weights = leggauss(nodes)
+    terms = (
+        function(fma(length, s, start)) * (weight / 2 * (1 - s) ** taper)
+        for s, weight in zip((places + 1) / 2, weights, strict=True)
+    )
+    return reduce(operator.add, terms)
 
 
 def _if_agreed(smooth: Lanes, direct: Lanes, size: Lanes) -> Lanes:
@@ -159,15 +169,15 @@ def _refined(direct: Lanes, size: Lanes, smooth: Callable[[], Lanes], share: flo
     return rarely(abs(direct) < share * size, lambda: _if_agreed(smooth(), direct, size), direct)
 
 
-def _hidden_sizes(phi: Scalar, grad: Scalar, domain: Domain) -> tuple[float, float]:
-    """Of phi and of grad. They can matter only where phi is flat, and at 0."""
+def _hidden_from_the_offsets(
+    phi: Elementwise, grad: Elementwise, hidden: HiddenSize, domain: Domain
+) -> float:
+    """The largest hidden size that phi(x) and x·grad(x) do not show. Both vanish at a root."""
+    x = np.sort(hidden.places[(abs(hidden.places) < 2.0**24) & domain.contains(hidden.places)])
     with np.errstate(all="ignore"):
-        flat = invert_increasing(np.vectorize(grad), domain, np.zeros(1)).item()
-    places = [0.0, flat] if abs(flat) < 1e100 else [0.0]
-    return (
-        max(hidden_size(phi, x, grad) for x in places),
-        max(hidden_size(grad, x) for x in places),
-    )
+        unseen = EPSILON * hidden.at(x) > FORMULA_ERROR * (abs(phi(x)) + abs(x * grad(x)))
+        turns = x[1:][grad(x[:-1]) * grad(x[1:]) <= 0]
+    return float(hidden.at(np.concatenate([x[unseen], turns])).max(initial=1.0))
 
 
 def f_divergence(
@@ -311,7 +321,9 @@ def _interval(bounds: Any, phi: Elementwise) -> Domain:
     return Domain(f"{requirement}, from {bounds[0]:g} to {bounds[1]:g}", low, high, admits=admits)
 
 
-def _check_derivatives(functions: dict[str, UserFunction], probes: np.ndarray) -> None:
+def _check_derivatives(
+    functions: dict[str, UserFunction], hidden: dict[str, HiddenSize], probes: np.ndarray
+) -> None:
     """Catch a wrong derivative or a concave phi, whose values would be meaningless."""
     phi, grad = functions["phi"].at, functions["grad"].at
     for x in probes.tolist():
@@ -326,7 +338,8 @@ def _check_derivatives(functions: dict[str, UserFunction], probes: np.ndarray) -
                 continue
             chord = (function(right) - function(left)) / (right - left)
             slopes = [functions[role].at(point) for point in (left, x, right)]
-            noise = 1e-5 * abs(chord) + 1e-13 * (1 + abs(function(x))) / (right - left)
+            size = 1 + abs(function(x)) + hidden[role].at(x)
+            noise = 1e-5 * abs(chord) + 1e-13 * size / (right - left)
             if chord < min(slopes) - noise or chord > max(slopes) + noise:
                 raise ValueError(
                     f"{role}({x:.3g}) is {slopes[1]:.6g}, but the slope of "

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from infobench.divergences.containers import labels_along, unwrapped
+from infobench.divergences.containers import labels_along, refuse_topic_pairs, unwrapped
 from infobench.divergences.inputs import Rows, is_sparse, row_sums
 from infobench.kernels.compile import kernel
 from infobench.kernels.threads import run_tasks, spans
@@ -57,7 +57,9 @@ class Domain:
         return bool(inside[0] and not inside.all())
 
     def check_labels(self, data: Any, name: str) -> None:
-        """Refuse labelled data whose coordinates are not the divergence's own, in its order."""
+        """Refuse labelled data whose coordinates are not the divergence's own, or not shares."""
+        if self.is_simplex:
+            refuse_topic_pairs(data, name)
         given = None if self.labels is None else labels_along(unwrapped(data, name), -1)
         if self.labels is not None and given is not None and tuple(given) != self.labels:
             raise ValueError(

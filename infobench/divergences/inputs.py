@@ -91,9 +91,12 @@ def as_array(data: Any, name: str) -> np.ndarray:
     if type(data) is np.ndarray and data.dtype != object:
         return data
     try:
-        array = unwrapped(np.asarray(data), name)
+        array = np.asarray(data)
     except ValueError as error:
         raise ValueError(f"the rows of {name} differ in length: {error}") from None
+    except (TypeError, RuntimeError) as error:
+        raise ValueError(f"NumPy cannot read {name}: {error}") from None
+    array = unwrapped(array, name)
     return _parsed(array, name) if array.dtype == object and array.ndim else array
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from infobench.divergences.containers import is_labelled, unwrapped
+from infobench.divergences.containers import is_labelled, refuse_topic_pairs, unwrapped
 from infobench.divergences.domain import NON_NEGATIVE
 from infobench.divergences.inputs import as_rows_or_vector, is_sparse, row_sums
 from infobench.kernels.memory import allocate
@@ -36,6 +36,7 @@ def normalize(X: Any, pseudocount: float = 0.0) -> Any:
     if not (isinstance(pseudocount, Real) and 0 <= pseudocount < math.inf):
         raise ValueError(f"pseudocount must be finite and at least 0; got {pseudocount!r}")
     X = unwrapped(X, "X")
+    refuse_topic_pairs(X, "X")
     rows, was_vector = as_rows_or_vector(X, "X")
     NON_NEGATIVE.check(rows, "X")
     if is_sparse(rows) and pseudocount == 0:

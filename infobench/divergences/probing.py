@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
 from numba.core import cgutils
 lazy from numpy.polynomial import Chebyshev, Polynomial
+lazy from numpy.polynomial.chebyshev import chebvander
 
 from infobench.divergences.domain import Domain
+from infobench.divergences.generators import Elementwise
 from infobench.kernels.lanes import Lanes, Variable, fma, maximum, minimum, rarely, where
 
 type Scalar = Callable[[float], float]
@@ -17,22 +20,60 @@ type OnLanes = Callable[[Lanes], Lanes]
 EPSILON = 2.0**-52
 # Uneven, so that no pattern of roundings repeats along them.
 _SPOTS = np.cos(np.pi * (np.arange(400) + 0.5) / 400)
+_BINADES = 64  # on each side of 1
 _DEGREE, _KEPT_TERMS, _WIDEST_REACH = 20, 8, 1 / 64
 
 
-def hidden_size(function: Scalar, x: float, slope: Scalar = lambda _: 0.0) -> float:
-    """The size of the terms that cancel inside the function near x, as in x − ln x − 1 near 1.
+def scatter_near(function: Elementwise, places: np.ndarray, reach: Any) -> np.ndarray:
+    """How far the function's values stray from a smooth curve, within `reach` of each place.
 
-    It shows as scatter about a smooth curve. It is 0 if the values' own rounding explains that.
+    That is its rounding, and far more than its values' own if terms cancel inside it, as in
+    x − ln x − 1 near 1. It is NaN where the values are all the same, or not finite.
     """
-    sizes = [0.0]
-    for step in 1e-4 * max(abs(x), 1.0) * np.array([-1, 1]):
-        points = x + step * (1 + 1e-3 * _SPOTS[::10])
-        _, scatter = _fitted(function, points, 5)
-        visible = abs(function(x + step)) + abs((x + step) * slope(x + step))
-        if scatter > 16 * EPSILON * visible:
-            sizes.append(2 * scatter / EPSILON)
-    return max(sizes)
+    spots = _SPOTS[5::10]
+    basis = np.linalg.qr(chebvander(spots, 12))[0]
+    with np.errstate(all="ignore"):
+        wanted = np.multiply.outer(reach, spots)
+        points = places[..., None] + wanted
+        values = function(points)
+        # The points' own rounding is not the function's, so it is taken back.
+        slopes = np.gradient(values, spots, axis=-1, edge_order=2) / np.asarray(reach)[..., None]
+        moves = values - values[..., :1]
+        rises = moves - slopes * (points - places[..., None] - wanted)
+        smooth = np.einsum("...k,jk->...j", np.einsum("...j,jk->...k", rises, basis), basis)
+        return np.where(moves.any(axis=-1), abs(rises - smooth).max(axis=-1), np.nan)
+
+
+class HiddenSize:
+    """The size of the terms behind a function's rounding, for each sign and exponent of x."""
+
+    def __init__(self, function: Elementwise) -> None:
+        exponents = np.arange(-_BINADES, _BINADES)
+        self.places = np.multiply.outer([1, -1], np.outer(2.0**exponents, [1.07, 1.41, 1.87]))
+        # The least, since the visible terms tell what a binade's larger values add.
+        found = np.fmin.reduce(scatter_near(function, self.places, self.places / 1024), axis=-1)
+        table = np.zeros((2, 2048))
+        for side, sizes in enumerate(2 * found / EPSILON):
+            if len(known := np.flatnonzero(np.isfinite(sizes))):
+                # Where rounding has frozen the function, it is as coarse as where that began.
+                sizes = sizes[known[abs(known - np.arange(len(sizes))[:, None]).argmin(axis=1)]]
+                if sizes[_BINADES - 35] > sizes[_BINADES - 20] / 16:  # and so a part of it near 0
+                    sizes[: _BINADES - 35] = sizes[_BINADES - 35]
+                else:
+                    sizes[0] = 0.0
+                table[side] = sizes[np.clip(np.arange(2048) - 1023 + _BINADES, 0, len(sizes) - 1)]
+        self._table = table.ravel()
+
+    def at(self, x: Any) -> Any:
+        return self._table[np.asarray(x, np.float64).view(np.uint64) >> 52]
+
+    def __call__(self, x: Lanes) -> Lanes:
+        builder, places = x.builder, (x.bits() >> 52).value
+        start = builder.inttoptr(
+            cgutils.intp_t(self._table.ctypes.data), x.value.type.element.as_pointer()
+        )
+        entries = (builder.extract_element(places, ir.IntType(32)(lane)) for lane in range(x.count))
+        return Lanes.of(builder, [builder.load(builder.gep(start, [entry])) for entry in entries])
 
 
 class Expansion(NamedTuple):
@@ -62,7 +103,9 @@ def expansion_at_one(f: Scalar) -> Expansion:
 
     If none does, as for |t − 1|^1.5, there are no cₖ, and the tangent is a slope that fits under f.
     """
-    noise = 4 * EPSILON * hidden_size(f, 1.0)
+    places = 1 + np.array([-1e-4, 1e-4])
+    scatter = scatter_near(np.vectorize(f), places, 1e-7)
+    noise = 8 * float(scatter[scatter > 16 * EPSILON * abs(np.vectorize(f)(places))].max(initial=0))
     with np.errstate(all="ignore"):
         far, near = (np.float64(f(1 + u) + f(1 - u) - 2 * f(1.0)) for u in (2.0**-15, 2.0**-16))
         power = float(np.nan_to_num(np.log2(far / near), nan=2.0, posinf=2.0, neginf=2.0))
@@ -71,7 +114,7 @@ def expansion_at_one(f: Scalar) -> Expansion:
         whole, halves = [_SPOTS], [(_SPOTS - 1) / 2, (_SPOTS + 1) / 2]
         for stretches, degree in ((whole, _DEGREE), (halves, _DEGREE - 6)):
             fits = [_fitted(f, 1 + width * spots, degree) for spots in stretches]
-            if all(scatter <= allowed for _, scatter in fits):
+            if all(furthest <= allowed for _, furthest in fits):
                 below, above = (_taylor(fits[side][0], allowed) for side in (0, -1))
                 slopes = np.array([above[1] + below[1], above[1] - below[1]]) / 2
                 tangent, kink = np.where(abs(slopes) * width > 1e3 * allowed, slopes, 0.0)
@@ -100,7 +143,7 @@ def _taylor(curve: Chebyshev, noise: float) -> np.ndarray:
     return np.pad(powers, (0, _KEPT_TERMS + 2))[: _KEPT_TERMS + 2]
 
 
-def derivative(function: OnLanes, domain: Domain, hidden: float) -> OnLanes:
+def derivative(function: OnLanes, domain: Domain, hidden: OnLanes) -> OnLanes:
     """The slope of an increasing function, by extrapolated differences at ever smaller steps.
 
     Where no estimate settles it is 0, as at the flat point of x³, or infinite if there is none.
@@ -109,7 +152,7 @@ def derivative(function: OnLanes, domain: Domain, hidden: float) -> OnLanes:
     def by_steps_from(x: Lanes, widest: Lanes) -> tuple[Lanes, Lanes]:
         step, best, least = Variable(widest), Variable(x.like(math.inf)), Variable(x.like(math.inf))
         chord, estimate = Variable(x.like(math.nan)), Variable(x.like(math.nan))
-        rounding = Variable(x.like(0.0))
+        rounding, coarseness = Variable(x.like(0.0)), hidden(x)
         with cgutils.for_range(x.builder, cgutils.intp_t(20)):
             hopeful = ~(rounding.get() > least.get())  # smaller steps only add to the rounding
             with x.builder.if_then(hopeful.any()):
@@ -118,7 +161,7 @@ def derivative(function: OnLanes, domain: Domain, hidden: float) -> OnLanes:
                 ends = function(left), function(right)
                 new_chord = (ends[1] - ends[0]) / (right - left)
                 new = new_chord + (new_chord - chord.get()) / 15.0
-                lost = EPSILON * (abs(ends[0]) + abs(ends[1]) + hidden) / abs(ends[1] - ends[0])
+                lost = EPSILON * (abs(ends[0]) + abs(ends[1]) + coarseness) / abs(ends[1] - ends[0])
                 error = abs(estimate.get() / new - 1.0) / 64.0 + lost
                 better = hopeful & (error < least.get())
                 best.set(where(better, new, best.get()))

@@ -65,7 +65,7 @@ def sqmahalanobis(A: Any) -> Divergence:
     factor = Factor(_factor(matrix, float(np.finfo(given.dtype).eps)))
     return Divergence(
         "sqmahalanobis",
-        replace(REALS, labels=tuple(A.columns)) if is_labelled(A) else REALS,
+        replace(REALS, labels=tuple(A.columns)) if labels_along(A, -1) is not None else REALS,
         (_FactoredNorm(factor.packed),),
         (replace(sqeuclidean.forms[0], factor=factor),),
         term_cost=3.0 + DOT_COST * factor.matrix.shape[1],

@@ -20,6 +20,7 @@ from infobench.kernels.products import DOT
 
 # Each side's powers are lifted by this, so that their products cannot underflow.
 _LIFT = 2.0**50
+_ROUNDING_OF_A_SUM = 1e-14
 
 
 def _log_of_excess(total: Lanes, mass: Lanes, slope: Lanes, factor: Lanes) -> Lanes:
@@ -46,7 +47,7 @@ def _renyi_record(
     """factor · ln(Σ pʳq¹⁻ʳ / mass), given a term whose sum is (Σ pʳq¹⁻ʳ − mass)/slope."""
     close = Link(Pointwise(_log_of_excess, (slope, factor * slope)), r, amplification=2.2, cost=4.0)
     # The mass is 1 + r·(Σp − Σq) or so, and has to stay positive.
-    domain = replace(SIMPLEX, slack=min(SIMPLEX.slack, 0.25 / r))
+    domain = replace(SIMPLEX, slack=min(SIMPLEX.slack, max(0.25 / r, _ROUNDING_OF_A_SUM)))
     forms = tuple(replace(form, link=close) for form in sums if r <= LARGEST_WEIGHT)
     rescue: Stage = LogSumExp(r)
     overlap = None

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from infobench.divergences.containers import aligned
+from infobench.divergences.containers import aligned, unwrapped
 from infobench.divergences.inputs import as_rows_or_vector
 from infobench.divergences.record import Divergence
 from infobench.geometry.arguments import (
@@ -37,7 +37,7 @@ def geodesic(p: Any, q: Any, t: Any, divergence: str | Divergence) -> np.ndarray
     array([1., 2., 4.])
     """
     divergence = as_bregman(divergence)
-    ends, shares = as_pair(p, q, divergence), np.asarray(t)
+    ends, shares = as_pair(p, q, divergence), np.asarray(unwrapped(t, "t"))
     if shares.ndim > 1 or shares.dtype.kind not in "iuf" or (shares != shares.clip(0, 1)).any():
         raise ValueError(f"t must be a number from 0 to 1, or a vector of them; got {t!r}")
     X = _Geodesics(divergence, ends[:1], ends[1:]).at(shares.astype(np.float64).reshape(-1))

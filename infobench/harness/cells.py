@@ -110,7 +110,7 @@ class Cells:
             self.paths.data[value], places = beside, [beside]
         else:
             places = list(filter(os.path.exists, [beside, written] if value else []))
-            if not places and _LOOKS_LIKE_A_PATH.fullmatch(value):  # it may appear later
+            if not places and _LOOKS_LIKE_A_PATH.fullmatch(value):  # it may appear, or be a pattern
                 places = [beside, written]
         for place in filter(os.path.isdir, places):
             if next(islice(files_under(place), MOST_FILES, None), None):

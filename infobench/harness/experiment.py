@@ -3,6 +3,7 @@
 import hashlib
 import importlib
 import pickle
+import re
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -37,11 +38,15 @@ class Code:
     @property
     def parts(self) -> dict[str, str]:
         """All the code that values depend on, by the names that a message gives it."""
+        texts = {name: source.text or b"" for name, source in self.sources.items()}
+        reads_docs = any(
+            map(re.compile(rb"(?m)^[^#\n]*(\.__doc__|getdoc\()").search, texts.values())
+        )
         return {
             "infobench": self.package,
             "the experiment": self.name + self.identity,
             **{f"the version of {name}": version for name, version in self.libraries.items()},
-            **{f"the module {n}": source_digest(s.text or b"") for n, s in self.sources.items()},
+            **{f"the module {n}": source_digest(text, reads_docs) for n, text in texts.items()},
             **self.settings,
         }
 

@@ -88,6 +88,7 @@ class Runner:
             cause = self._store.ledger.conflict(self._doubtful[0][1].inputs)
             self._progress.say(f"Stopped, because {cause} since the run began. {_IF_AN_OUTPUT}")
             self._progress.dropped(self._store.set_stale_aside(plans))
+        self._store.outputs.seal()
         for queue in queues:
             finished(queue.plan)
 

@@ -5,7 +5,7 @@ returns what a direct call does.
 """
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import reduce
 from pathlib import Path
@@ -20,6 +20,7 @@ from infobench.harness.sources import Source, fresh_imports
 type Place = tuple[Any, ...]
 
 _READS_ANY_NAME = {"globals", "vars", "getattr", "eval", "__dict__"}
+_UNSENDABLE = "unsendable"
 _WRAPPED = ("__wrapped__", "py_func", "fget", "func")
 
 
@@ -36,17 +37,18 @@ def changed_settings(
     live = _reachable(function, modules)
     if not live:
         return {}
-    edited = [sources[name].path for name in modules if _is_edited(sys.modules[name])]
-    with fresh_imports(sources, list(dict.fromkeys(place[0] for place in live))):
-        fresh = {
-            place: _digest(value, Fingerprinter, modules)
-            for name in modules
-            if name in sys.modules
-            for place, value in _settings(sys.modules[name])
-            if place in live
-        }
+    states = {name: _is_edited(sys.modules[name]) for name in modules}
+    edited = [sources[name].path for name in modules if states[name]]
+    fresh = _imported_afresh(sources, modules, live)
     changed = {place: own for place, own in live.items() if fresh.get(place) != own.digest}
-    edited += [sources[place[0]].path for place in changed if place[-1] == "__code__"]
+    if unsendable := {
+        place for place, own in changed.items() if own.digest.startswith(_UNSENDABLE)
+    }:
+        # What no two imports agree on, such as an unseeded model with a lock, was not assigned.
+        again = _imported_afresh(sources, modules, unsendable)
+        changed = {p: own for p, own in changed.items() if again.get(p, "") in ("", fresh.get(p))}
+    recompiled = (place[0] for place in changed if place[-1] == "__code__")
+    edited += [sources[name].path for name in recompiled if states[name] is None]
     if not edited:
         return changed
     # Edited code runs as it now stands. Whether a value was edited or assigned, nothing tells.
@@ -57,6 +59,15 @@ def changed_settings(
                 "differs from what a fresh import gives; reload the module, then sweep"
             )
     return {}
+
+
+def _imported_afresh(
+    sources: Mapping[str, Source], modules: list[str], places: Collection[Place]
+) -> dict[Place, str]:
+    homes = list(dict.fromkeys(place[0] for place in places))
+    with fresh_imports(sources, homes):
+        found = (pair for name in homes for pair in _settings(sys.modules[name]))
+        return {p: _digest(value, Fingerprinter, modules) for p, value in found if p in places}
 
 
 def apply(settings: Mapping[Place, Any]) -> None:
@@ -143,14 +154,14 @@ def _digest(value: Any, fingerprinter: Callable[[], Fingerprinter], modules: lis
     for part in parts:
         with suppress(Exception):
             digests.append(fingerprinter().digest(part))
-    return repr((type(value).__qualname__, digests))
+    return f"{_UNSENDABLE} {type(value).__qualname__} {digests}"
 
 
-def _is_edited(module: ModuleType) -> bool:
-    """By the date and size that the import left in the header of the module's bytecode."""
+def _is_edited(module: ModuleType) -> bool | None:
+    """By the date and size that the import left in the header of its bytecode, if it left any."""
     with suppress(OSError, TypeError, AttributeError):
         spec: Any = module.__spec__
         status, header = Path(spec.origin).stat(), Path(spec.cached).read_bytes()[:16]
         flags, date, size = (int.from_bytes(header[k : k + 4], "little") for k in (4, 8, 12))
-        return not flags and (date, size) != (int(status.st_mtime) % 2**32, status.st_size)
-    return False
+        return None if flags else (date, size) != (int(status.st_mtime) % 2**32, status.st_size)
+    return None

@@ -1,7 +1,6 @@
 """Every trial ever run in a folder, and which of them still hold."""
 
 import json
-import os
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,6 +14,7 @@ from infobench.harness.store_file import FILE_NAME, connect, upgrade
 from infobench.harness.table import Table, build_table, chunks
 from infobench.harness.trial import Result
 from infobench.harness.watch.ledger import Ledger
+from infobench.harness.watch.outputs import Outputs
 from infobench.harness.watch.records import Entry, Inputs, News
 from infobench.harness.worker import Task
 
@@ -73,17 +73,10 @@ class Store:
 
     def set_stale_aside(self, plans: Sequence[Plan]) -> Counter[str]:
         """Set aside the trials whose files have changed, and take back those that hold again."""
-        self._code, job = plans[0].code_digest, plans[0].job
-        rows = self._db.execute("SELECT path, code FROM outputs").fetchall()
-        outputs = [(os.fsdecode(path), code) for path, code in rows]
-        self.ledger = Ledger(
-            self._inputs,
-            job.anchors,
-            (*job.outputs, *job.code.files),
-            written={path for path, code in outputs if code == self._code},
-            outputs={path for path, _ in outputs},
-            filled={path for path, code in outputs if not code},
-        )
+        job = plans[0].job
+        self.outputs = Outputs(self._db, plans[0].code_digest)
+        own_files = (*job.outputs, *job.code.files)
+        self.ledger = Ledger(self._inputs, job.anchors, own_files, self.outputs)
         self._db.create_function("change", 1, self.ledger.change_since)
         dropped: Counter[str] = Counter()
         planned = "cell IN (SELECT cell FROM planned WHERE sweep = :name) AND inputs != x''"
@@ -119,7 +112,7 @@ class Store:
     def learn(self, reports: Iterable[News]) -> None:
         """Keep what workers tell of files. `add` commits it, with the trials that it is about."""
         for news in reports:
-            self.ledger.learn(news)
+            self.outputs.learn(news)
             self._db.executemany(
                 "INSERT OR IGNORE INTO inputs VALUES (?, ?, ?, ?)",
                 (
@@ -127,9 +120,6 @@ class Store:
                     for id, parents, entries, anchors in news.inputs
                 ),
             )
-            for paths, code in ((news.written, self._code), (news.filled, "")):
-                rows = ((os.fsencode(path), code) for path in paths)
-                self._db.executemany("INSERT OR IGNORE INTO outputs VALUES (?, ?)", rows)
 
     def _replan(self, plan: Plan, earlier: Mapping[str, Any]) -> Counter[str]:
         finished = f"SELECT cell, (SELECT count(*) {_FINISHED}) FROM planned p WHERE sweep = ?"

@@ -43,8 +43,9 @@ CREATE TABLE set_aside (
     cell INTEGER REFERENCES cells, trial INTEGER, run INTEGER NOT NULL REFERENCES runs,
     status TEXT NOT NULL, message TEXT NOT NULL, measures TEXT NOT NULL, seconds REAL NOT NULL,
     inputs BLOB, PRIMARY KEY (cell, trial, inputs)) WITHOUT ROWID;
--- What trials have written. `code` is empty for a path that a parameter named and they filled.
-CREATE TABLE outputs (path BLOB, code TEXT, PRIMARY KEY (path, code)) WITHOUT ROWID;
+-- What trials have written, by which code, and its size and date when the last run ended.
+CREATE TABLE outputs (
+    path BLOB, code TEXT, left_as TEXT NOT NULL, PRIMARY KEY (path, code)) WITHOUT ROWID;
 """
 # Each step only adds, so a reader takes any format as it is.
 _STEPS = (_FORMAT_1, _FORMAT_2)

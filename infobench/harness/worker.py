@@ -81,14 +81,13 @@ def serve(scratch: str) -> None:
                 os._exit(1)
         reply(READY)
         deadline = perf_counter() + SLICE_SECONDS
-        named = [job.paths.named_by(task.parameters) for task in tasks]
-        for task, own, following in zip(tasks, named, [*named[1:], None], strict=True):
-            witness.expect(own)
+        for task in tasks:
+            witness.expect(job.paths.named_by(task.parameters))
             with witness:
                 result = _attempt(function, job, task, stopwatch)
-            is_late = perf_counter() > deadline
-            reply((*result[:5], *witness.report(is_last=is_late or following != own)))
-            if is_late:
+            is_last = task is tasks[-1] or perf_counter() > deadline
+            reply((*result[:5], *witness.report(is_last)))
+            if is_last:
                 break
         reply(None)
 

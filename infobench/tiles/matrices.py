@@ -7,7 +7,6 @@ import numpy as np
 from infobench.divergences import catalogue
 from infobench.divergences.containers import (
     aligned,
-    is_labelled,
     unwrapped,
 )
 from infobench.divergences.inputs import Rows, alike, as_rows, is_sparse
@@ -53,10 +52,12 @@ def pairwise(
         )
     divergence = catalogue.divergence(divergence)
     X, Y = (unwrapped(X, "X"),) * 2 if Y is X else (unwrapped(X, "X"), unwrapped(Y, "Y"))
-    divergence.domain.check_labels(*((X, "X") if is_labelled(X) else (Y, "Y")))
+    divergence.domain.check_labels(X, "X")
     left = right = as_rows(X, "X")
     if Y is not None and Y is not X:
-        left, right = alike(left, as_rows(aligned(X, Y, ("X", "Y"), axes=(-1,)), "Y"), ("X", "Y"))
+        Y = aligned(X, Y, ("X", "Y"), axes=(-1,))
+        divergence.domain.check_labels(Y, "Y")
+        left, right = alike(left, as_rows(Y, "Y"), ("X", "Y"))
     result = _destination(out, (left.shape[0], right.shape[0]), left, right)
     divergence.check(left, "X")
     if right is not left:

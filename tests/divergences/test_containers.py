@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import xarray as xr
 
 import infobench as ib
 from infobench import geometry
@@ -25,6 +26,12 @@ WRAPPERS = {
     "pandas": lambda frame: frame,
     "polars": pl.from_pandas,
     "arrow": pa.Table.from_pandas,
+    "arrow batch": pa.RecordBatch.from_pandas,
+    "polars struct": lambda frame: pl.from_pandas(frame).to_struct(),
+    "xarray": xr.DataArray,
+    "xarray, with no index": lambda f: xr.DataArray(
+        f.to_numpy(), {"n": ("c", list(f))}, ("r", "c")
+    ),
     "list of series": series_of,
     "deque of series": lambda frame: deque(series_of(frame)),
     "values of a dict": lambda frame: dict(enumerate(series_of(frame))).values(),
@@ -62,7 +69,11 @@ def test_rows_without_labels_go_by_position_beside_rows_with_them():
     named = FRAME.set_axis(list("wxyz"))
     assert not ib.kl(named, pl.from_pandas(SHUFFLED)).any()
     weights = pd.Series([1, 0, 0, 0], list("wxyz"))
-    for X in (series_of(named), named[::-1]):
+    assert not ib.kl(named, series_of(named)[::-1]).any()
+    assert ib.kl(series_of(named)[:2], series_of(named)[2:]).all()
+    with pytest.raises(ValueError, match="transpose one"):
+        ib.euclidean(xr.DataArray(ROWS[:3]), xr.DataArray(ROWS[:3]).T)
+    for X in (series_of(named), named[::-1], pl.from_pandas(FRAME)):
         model = ib.KMeans(1, divergence="kl").fit(X, sample_weight=weights)
         np.testing.assert_allclose(model.cluster_centers_, ROWS[:1])
 
@@ -100,7 +111,7 @@ def test_gensims_pairs_are_named():
     for call in (lambda: ib.js(p, p), lambda: ib.normalize(p), lambda: ib.pdist([p, q], "js")):
         with pytest.raises(ValueError, match=r"\(topic, share\) pairs"):
             call()
-    assert list(ib.pdist([(0, 1.0), (3, 5.0)], "euclidean")) == [5]
+    assert list(ib.pdist([(0, 0.5), (3, 0.5)], "euclidean")) == [3]
 
 
 class Tensor:

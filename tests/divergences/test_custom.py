@@ -198,6 +198,16 @@ GENERATORS = {
         lambda x: 1e6 / x**2,
     ),
     "untraced": lambda m: (lambda x: m.cosh(x) - 1, lambda x: m.sinh(x), lambda x: m.cosh(x)),
+    "negative binomial": lambda m: (
+        lambda x: x * m.log(x) - (1 + x) * m.log(1 + x),
+        lambda x: m.log(x) - m.log(1 + x),
+        lambda x: 1 / (x * (1 + x)),
+    ),
+    "softplus": lambda m: (
+        lambda x: m.log(1 + m.exp(x - 8)),
+        lambda x: 1 / (1 + m.exp(8 - x)),
+        lambda x: m.exp(8 - x) / (1 + m.exp(8 - x)) ** 2,
+    ),
     "cubic": lambda m: (lambda x: abs(x) ** 3, lambda x: 3 * x * abs(x), lambda x: 6 * abs(x)),
 }
 # With the slope at 1.
@@ -225,7 +235,7 @@ def test_a_users_bregman_divergence_is_accurate_at_any_distance(name, with_hess)
     phi, grad, _ = GENERATORS[name](mpmath)
 
     @seeded
-    @given(st.floats(-12, 1.5).map(lambda power: 10**power), GAPS)
+    @given(st.floats(-12, 1.2 if name == "softplus" else 1.5).map(lambda power: 10**power), GAPS)
     def check(q, gap):
         with mpmath.workdps(90):
             p, q = mpmath.mpf(q * (1 + gap)), mpmath.mpf(q)
@@ -233,6 +243,7 @@ def test_a_users_bregman_divergence_is_accurate_at_any_distance(name, with_hess)
         assert_accurate(own([float(p)], [float(q)]), exact, 1e-9)
 
     check()
+    assert_accurate(own([100.0], [1.0]), float(phi(100) - phi(1) - 99 * grad(1)), 1e-12)
     if name == "cubic":  # the same curvature at both ends, and none between
         assert_accurate(own([1e-5], [-1e-5]), 6e-15, 1e-12)
 

@@ -51,6 +51,8 @@ def test_rows_that_sum_to_more_than_one_keep_their_exact_value():
 def test_huge_renyi_orders_give_the_largest_log_ratio(order):
     X, D = np.array([[0.75, 0.25], [0.25, 0.75], [0.1, 0.9], [0.3, 0.7]]), ib.renyi(order)
     assert D(X[0], X[1]) == pytest.approx(math.log(3), rel=1e-12)
+    rounded = ib.pairwise([[0.1, 0.2, 0.7]], [[0.3, 0.3, 0.4]], D)
+    assert rounded == pytest.approx(math.log(1.75), rel=1e-12)
     for rows in (X, csr_array(X)):
         expected = np.log(X[:, None] / X).max(axis=2)
         np.testing.assert_allclose(ib.pairwise(rows, divergence=D), expected, rtol=1e-12)

@@ -101,6 +101,7 @@ def test_a_worker_with_another_version_of_a_library_is_refused(tmp_path, monkeyp
         "study.Model.weight = 3",
         "study.helper.BASE = 7",
         "study.helper.f = lambda: 100",
+        "study.helper.f.__code__ = (lambda: 50).__code__",
         "study.run.__kwdefaults__ = {'config': {'shift': 9}}",
     ],
 )

@@ -45,7 +45,7 @@ def study_of(folder, value, before="", settings="[grid]\nn = [1, 2]", parameters
     return Study(folder, source, settings)
 
 
-@pytest.mark.parametrize("reading", ["int(Path(table).read_text())", "read(table)"])
+@pytest.mark.parametrize("reading", ["int(open(table).read())", "read(table)"])
 def test_any_parameter_may_name_a_file_and_only_its_cells_run_again(tmp_path, reading):
     grid = '[grid]\ntable = ["a.txt", "b.txt"]'
     study = study_of(tmp_path, reading, NATIVE, grid, "table")
@@ -82,6 +82,10 @@ READS = {
     "in the trial": ("load()", LOAD),
     "at import": ("A", LOAD + "A = load()"),
     "by an earlier trial": ("cached()", LOAD + "cached = functools.cache(load)"),
+    "on a command line": (
+        "int(subprocess.check_output([sys.executable, '-I', '-c', CAT, 'a.txt']))",
+        LOAD + "CAT = 'import sys; print(open(sys.argv[1]).read())'",
+    ),
     "for update": ("int(open('a.txt', 'r+').read())", ""),
     "in a thread": (
         "P(1).submit(load).result()",
@@ -120,7 +124,7 @@ def test_a_named_file_that_is_cached_for_other_cells_counts_for_them_too(tmp_pat
 
 
 def test_a_file_that_appears_in_a_listing_or_was_missed_is_a_change(tmp_path):
-    before = "def extra():\n    try: return int(open('c.txt').read())\n    except OSError: return 0"
+    before = "def extra(): return int(open('c.txt').read()) if Path('c.txt').exists() else 0"
     value = "len(list(HERE.glob('in/*.txt'))) + 10 * len(os.listdir('more')) + extra()"
     study = study_of(tmp_path, value, before, "[grid]\nn = 1")
     write(tmp_path, in_a=0, more_a=0)
@@ -147,6 +151,10 @@ def test_what_the_run_writes_does_not_count(tmp_path):
         with tempfile.NamedTemporaryFile() as scratch:
             write(scratch.name, str(n))
             Path(scratch.name).read_text()
+        with tempfile.TemporaryDirectory() as scratch:
+            write(f"{scratch}/x", str(n))
+            Path(scratch, "x").read_text()
+        write(f"{folder}/native{rng.random()}", "")
         subprocess.run([sys.executable, "-S", "-c", f"print({n}, file=open('made{n}', 'w'))"])
         with sqlite3.connect("notes.db", timeout=60) as notes:
             notes.execute(f"CREATE TABLE IF NOT EXISTS t{n}_{rng.integers(10**9)} (x)")
@@ -164,7 +172,16 @@ def test_what_the_run_writes_does_not_count(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("reading", "named"), [("int(Path('a.txt').read_text())", ""), ("read(path)", 'path = "a.txt"')]
+    ("reading", "named"),
+    [
+        ("int(Path('a.txt').read_text())", ""),
+        ("read(path)", 'path = "a.txt"'),
+        ("os.system('exit') + int(open(path, 'r+').read())", 'path = "a.txt"'),
+        (
+            "int(MAPPED[:1])}\nimport mmap\nMAPPED = mmap.mmap(os.open('a.txt', os.O_RDWR), 1)\n{0",
+            "",
+        ),
+    ],
 )
 def test_an_edit_during_the_run_stops_it_and_mixes_nothing(tmp_path, reading, named):
     study = Study(tmp_path, NATIVE + HELD % reading, f"[grid]\nn = [1, 2, 3]\n{named}")
@@ -178,6 +195,32 @@ def test_an_edit_during_the_run_stops_it_and_mixes_nothing(tmp_path, reading, na
     assert (process.returncode, "a.txt has changed since the run began" in said) == (1, True)
     assert ib.load_sweep(study.out).empty
     assert study.run_again()[1] == [2, 2, 2]
+
+
+def test_a_file_that_was_written_once_counts_when_it_is_edited(tmp_path):
+    before = LOAD + "def fetch(): return Path('a.txt').exists() or Path('a.txt').write_text('1')"
+    study = study_of(tmp_path, "fetch() and load()", before)
+    study.run()
+    assert study.run_again()[1:] == ([1, 1], 0)
+    write(tmp_path, a=20)
+    assert study.run_again()[1:] == ([20, 20], 2)
+
+
+def test_a_pattern_names_its_matches_and_a_python_file_may_be_data(tmp_path):
+    value = "sum(len(pa.OSFile(path).read()) for path in glob.glob(paths))"
+    study = study_of(tmp_path, value, NATIVE + "import glob", '[grid]\npaths = "in/*.py"', "paths")
+    (tmp_path / "in").mkdir()
+    for name, text, expected in [("a", "1", 1), ("a", "1 #", 3), ("b", "2", 4)]:
+        (tmp_path / f"in/{name}.py").write_text(text)
+        assert study.run_again()[1:] == ([expected], 1)
+
+
+def test_many_cells_share_one_record_of_their_folder(tmp_path):
+    write(tmp_path, **{f"in_{k}": k for k in range(300)})
+    grid = f'[grid]\nroot = "in"\npath = {[f"in/{k}.txt" for k in range(300)]}'
+    study = study_of(tmp_path, "int(open(path).read())", settings=grid, parameters="root, path")
+    assert study.run_again()[1:] == (list(range(300)), 300)
+    assert (study.out / "store.sqlite").stat().st_size < 300 * 4000
 
 
 def test_a_copy_of_the_study_follows_its_own_files(tmp_path):

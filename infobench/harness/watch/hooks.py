@@ -4,6 +4,7 @@ Imports come from the snapshot of the user's modules, and an audit hook notes ea
 read, listed or written. Children load this file by its path, so it imports no other of ours.
 """
 
+import genericpath
 import glob
 import json
 import marshal
@@ -14,11 +15,13 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import wraps
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import source_from_cache, spec_from_file_location
 from typing import Any
 
-READ, UPDATED, WRITTEN, LISTED = "read", "updated", "written", "listed"
+READ, IMPORTED, UPDATED, WRITTEN, LISTED = "read", "imported", "updated", "written", "listed"
+MADE = "made"  # read, and changed since the trial started a program
 FOLDER_VARIABLE = "INFOBENCH_WORKER"  # names the folder with the two files below
 SETTINGS, JOURNAL = "settings", "journal"
 
@@ -27,6 +30,13 @@ type Event = tuple[str, str, Any]
 
 _CACHES = (".nbc", ".nbi", ".pyc")
 # Their listings find modules, or match a pattern that has an event of its own.
+_READ_AS_CODE = (
+    "importlib",
+    "_frozen_importlib",
+    "_frozen_importlib_external",
+    "linecache",
+    "tokenize",
+)
 _OWN_LISTERS = ("importlib", "_frozen_importlib", "pkgutil", "glob")
 
 
@@ -86,6 +96,28 @@ def absolute(path: Any) -> str:
     return os.path.abspath(path)
 
 
+def split_pattern(folder: str, pattern: str) -> tuple[str, str]:
+    """The folder in which the wildcards begin, and the pattern from there on."""
+    while os.sep in pattern and not glob.has_magic(head := pattern.partition(os.sep)[0]):
+        folder, pattern = os.path.join(folder, head + os.sep), pattern[len(head) + 1 :]
+    return absolute(folder), pattern
+
+
+def _caller() -> str:
+    """For a handler: the package whose code raised the event."""
+    return str(sys._getframe(3).f_globals.get("__name__")).partition(".")[0]
+
+
+def _noting_misses(test: Callable[[Any], bool]) -> Callable[[Any], bool]:
+    @wraps(test)
+    def watched(path: Any) -> bool:
+        if not (found := test(path)):
+            sys.audit("infobench.missed", path)
+        return found
+
+    return watched
+
+
 class Recorder:
     """Passes each `Event` to `note`, except for paths that start with one of `ignored`."""
 
@@ -95,7 +127,8 @@ class Recorder:
         self.program_started = float("inf")
         handlers: dict[str, Callable[..., None]] = {
             "open": self._open,
-            "cpython.run_file": lambda path: self._file(READ, path),
+            "cpython.run_file": lambda path: self._file(IMPORTED, path),
+            "infobench.missed": lambda path: self._file(READ, path),
             "ctypes.dlopen": lambda path: self._file(READ, path if os.sep in path else None),
             "import": lambda _, extension, *__: self._file(READ, extension),
             "sqlite3.connect": self._database,
@@ -109,7 +142,7 @@ class Recorder:
             "glob.glob/2": lambda pattern, _, folder, __: self._glob(folder or ".", pattern),
             "pathlib.Path.glob": self._glob,
             "subprocess.Popen": self._program,
-            "os.system": self._program,
+            "os.system": lambda command: self._program(None, os.fsdecode(command).split(), None),
         }
 
         def hook(event: str, arguments: tuple[Any, ...]) -> None:
@@ -122,10 +155,15 @@ class Recorder:
                     thread.is_ours = False
 
         sys.addaudithook(hook)
+        for name in ("exists", "isfile"):  # which raise no event of their own
+            watched = _noting_misses(getattr(os.path, name))
+            for module in (os.path, genericpath):
+                setattr(module, name, watched)
 
     def _open(self, path: Any, _mode: Any, flags: int) -> None:
         writes = flags & (os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
-        self._file(WRITTEN if writes else UPDATED if flags & os.O_RDWR else READ, path)
+        reads = IMPORTED if _caller() in _READ_AS_CODE else READ
+        self._file(WRITTEN if writes else UPDATED if flags & os.O_RDWR else reads, path)
 
     def _database(self, path: Any) -> None:
         self._file(UPDATED, os.fsdecode(path).removeprefix("file:").partition("?")[0])
@@ -134,33 +172,34 @@ class Recorder:
         self._file(WRITTEN, old, old_within)
         self._file(WRITTEN, new, new_within)
 
-    def _program(self, *_: Any) -> None:
+    def _program(self, _: Any, words: Any, folder: Any, *__: Any) -> None:
+        """Files on its command line may be its input or its output."""
+        for word in map(os.fsdecode, words if isinstance(words, list | tuple) else [words]):
+            if stamp(path := os.path.join(os.fsdecode(folder or "."), word)):
+                self._file(IMPORTED if word.endswith(".py") else UPDATED, path)
         self.program_started = min(self.program_started, time.time_ns() - 10**7)  # a clock tick
 
     def _file(self, action: str, path: Any, within: int | None = -1) -> None:
         if path is None or within not in (-1, None):  # relative to a folder that we cannot name
             return
         path = absolute(path)
-        if action == READ and path.endswith(".pyc"):
+        if action == IMPORTED and path.endswith(".pyc"):
             path = source_from_cache(path)
         if path.startswith(self.ignored) or path.endswith(_CACHES) or "__pycache__" in path:
             return
         found = stamp(path)
         if found is None and os.path.exists(path):  # a folder, a pipe or a device
             return
-        if found and found[2] >= self.program_started:  # the output of a program that the trial ran
-            action = WRITTEN
+        if action in (READ, UPDATED) and found and found[2] >= self.program_started:
+            action = MADE
         self.note((action, path, None if action == WRITTEN else found))
 
     def _list(self, folder: Any) -> None:
-        if sys._getframe(2).f_globals.get("__name__", "").partition(".")[0] not in _OWN_LISTERS:
+        if _caller() not in _OWN_LISTERS:
             self._glob(folder or ".", "*")
 
     def _glob(self, folder: Any, pattern: Any) -> None:
-        folder, pattern = os.fsdecode(folder), os.fsdecode(pattern)
-        while os.sep in pattern and not glob.has_magic(head := pattern.partition(os.sep)[0]):
-            folder, pattern = os.path.join(folder, head + os.sep), pattern[len(head) + 1 :]
-        folder = absolute(folder)
+        folder, pattern = split_pattern(os.fsdecode(folder), os.fsdecode(pattern))
         if not (os.path.join(folder, "").startswith(self.ignored) or pattern.endswith(_CACHES)):
             self.note((LISTED, folder, (pattern, tuple(matches(folder, pattern)))))
 

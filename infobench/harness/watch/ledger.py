@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from infobench.harness.watch.hooks import matches, stamp
+from infobench.harness.watch.outputs import Outputs
 from infobench.harness.watch.records import (
     CHANGED,
     EVERY_FILE,
     Entry,
     Inputs,
-    News,
     file_digest,
     files_under,
-    is_dated,
+    method_of,
 )
 
 _UNKNOWN = "the record of their files was lost with a worker"
@@ -24,8 +24,7 @@ _UNKNOWN = "the record of their files was lost with a worker"
 class Ledger:
     """Stored trials are held against the disk, and new ones against each other and those.
 
-    Files that the trials write count for nothing. `written` holds those of this code, and
-    `outputs` those of any code, which excuse only a file that is named and not opened.
+    Files that the trials write count for nothing.
     """
 
     def __init__(
@@ -33,21 +32,14 @@ class Ledger:
         find: Callable[[bytes], Inputs | None],
         anchors: tuple[str, ...],
         own_files: tuple[str, ...],
-        written: set[str],
-        outputs: set[str],
-        filled: set[str],
+        outputs: Outputs,
     ) -> None:
         self._find, self._anchors, self._own_files = find, anchors, own_files
-        self._written, self._outputs, self._filled = written, outputs, filled
-        self._agreed: dict[tuple[str, str | None, bool], Any] = {}
+        self._outputs = outputs
+        self._agreed: dict[tuple[str, str | None, str], Any] = {}
         self._listings: dict[tuple[str, str], list[str]] = {}
         self._stored: dict[bytes, str] = {b"": ""}
         self._sound: dict[bytes, str] = {b"": ""}
-
-    def learn(self, news: News) -> None:
-        self._written.update(news.written)
-        self._outputs.update(news.written)
-        self._filled.update(news.filled)
 
     def change_since(self, id: bytes) -> str:
         """Why stored trials with these inputs no longer hold; "" if they do."""
@@ -104,10 +96,10 @@ class Ledger:
 
     def _now(self, entry: Entry, path: str) -> Any:
         if entry.pattern is None:
-            return file_digest(path, stamp(path), is_dated(entry.value))
+            return file_digest(path, stamp(path), method_of(entry.value))
         if (path, entry.pattern) not in self._listings:
             self._listings[path, entry.pattern] = (
-                [name for name in files_under(path) if stamp(os.path.join(path, name))]
+                list(files_under(path))
                 if entry.pattern == EVERY_FILE
                 else matches(path, entry.pattern)
             )
@@ -124,16 +116,22 @@ class Ledger:
                 yield places[0]
 
     def _is_output(self, path: str, entry: Entry) -> bool:
-        if path in self._written or path.startswith(self._own_files):
+        outputs = self._outputs
+        if path in outputs.written or path.startswith(self._own_files):
             return True
         if not (entry.is_named or entry.pattern):
             return False
-        within = (str(folder) for folder in (Path(path), *Path(path).parents))
-        return path in self._outputs or (entry.is_named and not self._filled.isdisjoint(within))
+        within = [str(folder) for folder in (Path(path), *Path(path).parents)]
+        is_added = entry.pattern == EVERY_FILE and not outputs.grown.isdisjoint(within)
+        return (
+            path in outputs.ever
+            or is_added
+            or (entry.is_named and not outputs.filled.isdisjoint(within))
+        )
 
 
-def _subject(entry: Entry) -> tuple[str, str | None, bool]:
-    return entry.path, entry.pattern, entry.pattern is None and is_dated(entry.value)
+def _subject(entry: Entry) -> tuple[str, str | None, str]:
+    return entry.path, entry.pattern, method_of(entry.value) if entry.pattern is None else ""
 
 
 def _shown(path: str) -> str:

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 from infobench.harness.watch.hooks import stamp
 
-MISSING, CHANGED = "missing", "changed during a trial"
+MISSING, CHANGED, OWN = "missing", "changed during a trial", "as the trials wrote it"
 MOST_FILES = 10**6  # in a folder that a parameter names
 # More than this is known by its size and dates, and not read. A named file is always read.
 MOST_BYTES_HASHED = 1 << 30
-_DATED = "dated "
+BY_BYTES, BY_DATE, AS_CODE = "bytes", "date", "code"
 EVERY_FILE = ""  # the pattern of a named folder's listing
 
 
@@ -41,40 +41,45 @@ class Inputs(NamedTuple):
 
 
 class News(NamedTuple):
-    """What a worker has not told before. `filled` paths are named, and were empty or missing."""
+    """What a worker has not told before.
+
+    `filled` paths are named, and were empty or missing. `grown` ones are named folders that held
+    files already, and to which the trials add.
+    """
 
     inputs: list[Inputs]
     written: list[str]
     filled: list[str]
+    grown: list[str]
 
 
-def file_digest(path: str, found: Any, by_date: bool) -> str:
-    """Of the file that had the stamp `found`."""
+def file_digest(path: str, found: Any, method: str) -> str:
+    """Of the file that had the stamp `found`. The digest starts with its method."""
     if found is None:
         return MISSING
-    if by_date:
-        return f"{_DATED}{tuple(found)}"
-    digest = _content_digest(path, tuple(found))
+    if method == BY_DATE:
+        return f"{method} {tuple(found)}"
+    digest = _content_digest(path, tuple(found), method)
     return digest if stamp(path) == tuple(found) else CHANGED
 
 
-def is_dated(digest: str) -> bool:
-    return digest.startswith(_DATED)
+def method_of(digest: str) -> str:
+    return next((method for method in (BY_DATE, AS_CODE) if digest.startswith(method)), BY_BYTES)
 
 
 @lru_cache(maxsize=1 << 16)
-def _content_digest(path: str, _stamp: tuple[int, ...]) -> str:
+def _content_digest(path: str, _stamp: tuple[int, ...], method: str) -> str:
     try:
-        if path.endswith(".py"):
-            return source_digest(Path(path).read_bytes())
+        if method == AS_CODE:
+            return f"{method} {source_digest(Path(path).read_bytes())}"
         with open(path, "rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+            return f"{method} {hashlib.file_digest(file, 'sha256').hexdigest()}"
     except OSError:
         return MISSING
 
 
 @lru_cache(maxsize=1 << 10)
-def source_digest(text: bytes) -> str:
+def source_digest(text: bytes, with_docstrings: bool = False) -> str:
     """Of what the code does: comments, layout and docstrings are left out, unless it reads them."""
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -82,7 +87,7 @@ def source_digest(text: bytes) -> str:
     except SyntaxError, ValueError:
         return hashlib.sha256(text).hexdigest()
     nodes = list(ast.walk(tree))
-    if not any(name_of(node) in ("__doc__", "getdoc") for node in nodes):
+    if not (with_docstrings or any(name_of(node) in ("__doc__", "getdoc") for node in nodes)):
         for node in nodes:
             if isinstance(body := getattr(node, "body", None), list):
                 body[:] = [line for line in body if not _does_nothing(line)]

@@ -5,6 +5,7 @@ import logging
 import operator
 import sys
 from collections.abc import Callable, Collection
+from itertools import islice
 from pathlib import PurePath
 from types import FunctionType, LazyImportType, ModuleType
 from typing import Any
@@ -14,7 +15,7 @@ from numba.core.dispatcher import Dispatcher
 
 from infobench.divergences.record import Divergence
 
-_MOST_OBJECTS = 50_000
+_MOST_OBJECTS, _LARGE, _SAMPLE = 10_000, 1000, 32
 # They change as they are used, and never by what a file holds.
 _INERT = (ModuleType, LazyImportType, PurePath, logging.Logger, Dispatcher, Divergence)
 
@@ -23,31 +24,38 @@ class Memory:
     """Every object that the experiment's function and modules hold at this moment."""
 
     def __init__(self, function: Callable[..., Any], modules: Collection[str]) -> None:
-        self._function, self._modules = function, modules
+        self._modules = modules
         self._objects: list[Any] = []
-        self._samples: list[bytes] = []
+        self._traits: list[Any] = []
         waiting = [function, *(vars(sys.modules[name]) for name in modules if name in sys.modules)]
         seen = {id(vars(sys.modules["builtins"]))}
-        while waiting and len(self._objects) + len(waiting) < _MOST_OBJECTS:
+        while waiting and len(self._objects) < _MOST_OBJECTS:
             item = waiting.pop()
             if issubclass(type(item), _INERT) or self._is_a_librarys(item):
                 continue
             self._objects.append(item)
             if id(item) not in seen:
                 seen.add(id(item))
-                waiting += gc.get_referents(item)
-                if type(item) is np.ndarray:  # which can be filled in place
-                    self._samples.append(item.flat[:: item.size // 1024 + 1].tobytes())
+                waiting += self._parts(item)
         self._is_whole = not waiting
 
-    def has_changed(self) -> bool:
-        """Also true if there is too much to tell."""
-        if not self._is_whole:
-            return True
-        now = Memory(self._function, self._modules)
-        if len(now._objects) != len(self._objects) or now._samples != self._samples:
-            return True
-        return not all(map(operator.is_, now._objects, self._objects, strict=True))
+    def is_as(self, earlier: Memory) -> bool:
+        """False, too, if there is too much to tell."""
+        if not self._is_whole or len(self._objects) != len(earlier._objects):
+            return False
+        same = map(operator.is_, self._objects, earlier._objects, strict=True)
+        return self._traits == earlier._traits and all(same)
+
+    def _parts(self, item: Any) -> list[Any]:
+        """A large collection, or an array, goes by its size and a sample."""
+        if type(item) is np.ndarray:
+            self._traits.append(item.flat[:: item.size // _LARGE + 1].tobytes())
+        if type(item) is dict and "__warningregistry__" in item:
+            return [value for name, value in item.items() if name != "__warningregistry__"]
+        if type(item) in (dict, list, set, tuple) and len(item) > _LARGE:
+            self._traits.append(len(item))
+            return list(islice(item.values() if type(item) is dict else item, _SAMPLE))
+        return gc.get_referents(item)
 
     def _is_a_librarys(self, item: Any) -> bool:
         """Its classes and globals. A function of its own may be a wrapper that holds a cache."""
