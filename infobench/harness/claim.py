@@ -23,7 +23,7 @@ class Claim:
     Parameters
     ----------
     id : str
-        Also the name of its sweep file. One that ends in `-as-printed` is expected to be refuted.
+        Also the name of its files. One that ends in `-as-printed` is expected to be refuted.
     statement : str
         Plain text, for the report.
     measure : callable
@@ -36,6 +36,8 @@ class Claim:
         Takes the table of trials and returns further named figures, such as fitted exponents.
     correction : str
         For a statement taken as printed, what it should have said.
+    expect : {"holds", "refuted"}, optional
+        The verdict that counts as success, if not the one that the id implies.
     grid : dict or list of dict, optional
     trials : int, optional
         As in a sweep file. They replace those of `ID.toml`, if that lies beside the claim's file.
@@ -68,6 +70,7 @@ class Claim:
     plots: Sequence[Panel] = ()
     figures: Figures | None = None
     correction: str = ""
+    expect: str = ""
     grid: Any = None
     trials: int | None = None
     controls: Sequence[Control] = ()
@@ -87,6 +90,8 @@ class Claim:
             items = getattr(self, name)
             if not (isinstance(items, list | tuple) and all(isinstance(x, kind) for x in items)):
                 raise ValueError(f"{self.id}: {name} must be a list, each item a {kind.__name__}")
+        if self.expect not in ("", HOLDS, REFUTED):
+            raise ValueError(f"{self.id}: expect is 'holds' or 'refuted'; got {self.expect!r}")
         if not self.rules:
             raise ValueError(f"{self.id}: a claim needs at least one rule")
 
@@ -99,4 +104,4 @@ class Claim:
 
     @property
     def expected(self) -> str:
-        return REFUTED if self.as_printed else HOLDS
+        return self.expect or (REFUTED if self.as_printed else HOLDS)

@@ -12,6 +12,7 @@ def test_ids_are_unique_and_match_the_sweep_files():
 def test_every_claim_is_complete_and_has_both_profiles():
     for id, claim in all_claims().items():
         assert claim.statement and claim.rules and claim.plots, id
+        assert claim.controls and claim.caption and claim.slide, id
         assert bool(claim.correction) == claim.as_printed, id
         for profile in PROFILES:
             definition = define(read_settings(sweep_file(id)), sweep_file(id).parent, profile)

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -12,6 +13,7 @@ from infobench.harness import (
     Equal,
     Exceeds,
     FailureRate,
+    Follows,
     MeanAtMost,
     assume,
     describe,
@@ -135,3 +137,43 @@ def test_a_vacuous_bound_in_a_few_trials_does_not_excuse_the_others():
 def test_only_a_whole_search_refutes_that_an_input_exists(others, planned, verdict):
     table = build_table([{"n": 1}], [(0, 0, "ok", "", {"x": 0.5}), *others], planned)
     assert judge(table, [Exceeds("x", 1)]).verdict == verdict
+
+
+def test_a_holding_cell_does_not_outvote_an_estimate_beyond_the_bound():
+    outcome = judged([FailureRate()], coin(0, 50, 0.1), coin(3, 20, 0.1))
+    assert list(outcome.checks["verdict"]) == ["holds", "inconclusive"]
+    assert (outcome.verdict, outcome.headline.measured) == ("inconclusive", 0.15)
+
+
+def batches(draw, rule, count=300):
+    values = draw(np.random.default_rng(0), (count, 40))
+    frame = pd.DataFrame({"cell": np.repeat(range(count), 40), "value": values.ravel(), "bound": 9})
+    return rule.judge(frame)
+
+
+def test_limits_for_a_range_cover_a_heavy_tail_that_students_miss():
+    def rare(rng, shape):
+        return rng.random(shape) + 99 * (rng.random(shape) < 0.02)
+
+    ranged, students = (batches(rare, MeanAtMost("x", 9, range=r)) for r in ((0, 100), None))
+    assert (students["upper"] < 2.48).mean() > 0.3
+    assert (ranged["upper"] < 2.48).mean() <= 0.05 and (ranged["lower"] < 2.48).all()
+    assert "Student" in MeanAtMost("x", 9).method
+
+
+@pytest.mark.parametrize("varies", [False, True])
+@pytest.mark.parametrize(
+    ("mean", "verdict"), [(0.3, "holds"), (0.5, "inconclusive"), (0.7, "refuted")]
+)
+def test_a_mean_in_a_range(mean, verdict, varies):
+    cell = [
+        {"x": mean + 0.2 * (-1) ** k, "b": 0.5 + 0.1 * varies * (k % 3 - 1)} for k in range(300)
+    ]
+    assert judged([MeanAtMost("x", "b", range=(0, 1))], cell).verdict == verdict
+    outside = judged([MeanAtMost("x", "b", range=(0.4, 0.6))], cell)
+    assert (outside.verdict, "outside" in outside.checks["note"][0]) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize(("least", "verdict"), [(1.1e-6, "holds"), (0.9e-6, "refuted")])
+def test_the_level_of_an_exact_law_is_shared_among_the_trials(least, verdict):
+    assert judged([Follows("p")], [{"p": 0.5}] * 9, [{"p": least}]).verdict == verdict
