@@ -4,22 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import infobench as ib
+from infobench.claims.faults import with_parameters
 from infobench.harness import Control, returning
 
 _FIT = "infobench.KMeans.fit"
 
 
-def with_options(fault: str, change: Callable[[Any], dict[str, Any]]) -> Control:
-    """A fit runs with the options that `change` gives for the model, in place of its own."""
-
-    def spoil(fit: Any) -> Any:
-        def faulty(model: Any, *arguments: Any, **keywords: Any) -> Any:
-            own = model.get_params(deep=False)
-            return fit(model.set_params(**change(model)), *arguments, **keywords).set_params(**own)
-
-        return faulty
-
-    return Control(fault, {_FIT: spoil})
+def with_options(fault: str, **changes: Callable[[Any], Any]) -> Control:
+    return Control(fault, {_FIT: with_parameters(**changes)})
 
 
 def scaled_inertia(factor: float) -> Control:
@@ -34,17 +26,15 @@ def scaled_inertia(factor: float) -> Control:
 def replaced_start(name: str, other: str) -> Control:
     return with_options(
         f"init={name!r} runs {other!r}",
-        lambda model: {"init": other} if isinstance(model.init, str) and model.init == name else {},
+        init=lambda init: other if isinstance(init, str) and init == name else init,
     )
 
 
-ONE_PASS = with_options("KMeans stops after one pass", lambda _: {"max_iter": 1})
-EUCLIDEAN = with_options("KMeans ignores the divergence", lambda _: {"divergence": "sqeuclidean"})
+ONE_PASS = with_options("KMeans stops after one pass", max_iter=lambda _: 1)
+EUCLIDEAN = with_options("KMeans ignores the divergence", divergence=lambda _: "sqeuclidean")
 UNREVERSED = with_options(
     "KMeans ignores that a divergence is reversed",
-    lambda model: (
-        {"divergence": D.reversed} if (D := ib.divergence(model.divergence)).swapped else {}
-    ),
+    divergence=lambda given: D.reversed if (D := ib.divergence(given)).swapped else given,
 )
 UNWEIGHTED = Control(
     "KMeans ignores sample_weight",

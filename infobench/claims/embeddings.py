@@ -8,8 +8,7 @@ lazy from scipy.sparse import csr_array
 
 import infobench as ib
 from infobench.claims import papers
-from infobench.claims.estimator_faults import with_parameters
-from infobench.claims.faults import scaled_values
+from infobench.claims.faults import scaled_values, with_parameters
 from infobench.claims.reduction_trials import Fraction, TwoOrMore, distributions
 from infobench.harness import (
     AtLeast,

@@ -6,10 +6,10 @@ from functools import cache
 from typing import Any, Literal
 
 import numpy as np
-lazy from scipy.special import rel_entr
 
 import infobench as ib
 from infobench.claims.bregman_formulas import SWAPPED_ARGUMENTS
+from infobench.claims.definitions import DEFINITIONS
 from infobench.claims.faults import scaled_values
 from infobench.claims.worst_case import Inputs, Measures, draw, mismatch, worst_case
 from infobench.harness import Claim, Control, WithinRounding, assume
@@ -45,8 +45,7 @@ def _from_power(a: float) -> ib.Divergence:
     )
 
 
-def _kl(p: np.ndarray, q: np.ndarray) -> np.ndarray:
-    return rel_entr(p, q).sum(axis=-1)
+_kl = DEFINITIONS["kl"]
 
 
 def _alpha(a: float, p: np.ndarray, q: np.ndarray) -> np.ndarray:

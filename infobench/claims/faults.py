@@ -1,4 +1,4 @@
-"""Controls that several topics plant in the library's divergences."""
+"""Controls that several topics plant in the library."""
 
 from collections.abc import Callable
 from typing import Any
@@ -32,3 +32,20 @@ def scaled_values(factor: float, *names: str) -> Control:
     subject = " and ".join(names) or "every divergence"
     fault = f"{subject} {abs(factor - 1):.0%} too {'large' if factor > 1 else 'small'}"
     return changed_values(fault, lambda values: factor * values, *names)
+
+
+def with_parameters(**changes: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """For a `Control`: a method that runs with these parameters changed, and hides that it did."""
+
+    def spoil(method: Any) -> Any:
+        def faulty(estimator: Any, *arguments: Any, **keywords: Any) -> Any:
+            given = {name: getattr(estimator, name) for name in changes}
+            estimator.set_params(**{name: changes[name](value) for name, value in given.items()})
+            try:
+                return method(estimator, *arguments, **keywords)
+            finally:
+                estimator.set_params(**given)
+
+        return faulty
+
+    return spoil

@@ -270,7 +270,7 @@ CLAIMS = [
         ],
         controls=[
             ONE_PASS,
-            with_options("KMeans ignores tol", lambda _: {"tol": 0}),
+            with_options("KMeans ignores tol", tol=lambda _: 0),
             UNREVERSED,
             UNWEIGHTED,
             scaled_inertia(0.95),

@@ -8,7 +8,7 @@ lazy from scipy.spatial.distance import pdist, squareform
 
 import infobench as ib
 from infobench.claims import papers
-from infobench.claims.estimator_faults import with_parameters
+from infobench.claims.faults import with_parameters
 from infobench.claims.reduction_trials import TwoOrMore, distributions
 from infobench.harness import (
     AtMost,

@@ -234,7 +234,7 @@ CLAIMS = [
             _drawn_by("seeding in proportion to D²", np.square),
             _drawn_by("farthest-first seeding", lambda costs: 1.0 * (costs == costs.max())),
             replaced_start("k-means++", "sampling"),
-            with_options("KMeans ignores n_init", lambda _: {"n_init": 1}),
+            with_options("KMeans ignores n_init", n_init=lambda _: 1),
         ],
         caption="Seeds drawn in proportion to D cost a few times the optimum, far below the bound. "
         "Uniform seeds break it when the clusters are well separated (middle). Rare costly seeds "

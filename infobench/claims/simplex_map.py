@@ -10,7 +10,7 @@ lazy from scipy.sparse import csr_array, eye_array
 import infobench as ib
 from infobench.claims import papers
 from infobench.claims.embeddings import Embeddable
-from infobench.claims.estimator_faults import with_parameters
+from infobench.claims.faults import with_parameters
 from infobench.claims.reduction_trials import (
     DELTA,
     Fraction,

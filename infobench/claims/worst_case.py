@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 import infobench as ib
-from infobench.harness import Curve, assume, describe
+from infobench.harness import assume, describe
 
 Measures = dict[str, float | str]
 type Domain = Any  # a divergence's `domain`
@@ -95,21 +95,6 @@ def bregman_named(name: str, *, reversible: bool = False) -> ib.Divergence:
 def is_quadratic(D: ib.Divergence) -> bool:
     """Whether the curvature of a separable generator is constant."""
     return np.ptp(ib.geometry.hessian([0.1, 0.3, 0.6], D, diagonal=True)) == 0
-
-
-def error_panel(x: str, y: str, bound: float, ylabel: str) -> Curve:
-    """The largest error for each kind of input, beside what rounding is allowed."""
-    return Curve(
-        x,
-        y,
-        by="inputs",
-        bounds={bound: "allowed for rounding"},
-        spread="max",
-        xlabel="dimension d" if x == "d" else " ",  # names explain themselves, and need the room
-        ylabel=ylabel,
-        logx=x == "d",
-        logy=True,
-    )
 
 
 def _latent(
