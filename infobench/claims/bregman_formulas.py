@@ -98,7 +98,7 @@ _NAMED = {
 
 
 @cache
-def _formulas(name: str) -> Formulas:
+def formulas_of(name: str) -> Formulas:
     if name in _NAMED:
         return _NAMED[name]
     family, _, order = name.partition(":")
@@ -133,7 +133,7 @@ def _of_matrix(A: np.ndarray) -> Formulas:
 
 @cache
 def _from_phi(name: str) -> ib.Divergence:
-    formulas, domain = _formulas(name), ib.divergence(name).domain
+    formulas, domain = formulas_of(name), ib.divergence(name).domain
     assume(formulas.third is not None and not domain.is_simplex, "bregman cannot build this one")
     return ib.bregman(formulas.phi, formulas.first, domain=(domain.low, domain.high))
 
@@ -166,7 +166,7 @@ class Textbook:
         swapped = name.count("reverse:") % 2 == 1 and plain != "sqeuclidean"
         if built == "from φ":
             D = _from_phi(plain).reversed if swapped else _from_phi(plain)
-        return cls(D, _formulas(plain), swapped)
+        return cls(D, formulas_of(plain), swapped)
 
     @property
     def is_quadratic(self) -> bool:

@@ -26,7 +26,7 @@ from infobench.harness import (
 _RATIO = "largest D(a,c) / (D(a,b) + D(b,c))"
 _WIDTH = "width of the box, u/l"
 
-_REGION = "infobench:geometry.region"  # with dots alone, this names the module
+_REGION = "infobench.geometry.region"  # with dots alone, this names the module
 _SLIDE = "μ-similarity"
 _CLOSED_FORMS = WithinRounding("mu_error", 1e-9, label="μ and μ₁ have their closed forms")
 

@@ -71,7 +71,9 @@ class SeparableGenerator:
             points = _between(left, right, 32)
             best = np.argmax(self.hess(points) * rising[:, None], axis=1).clip(1, 30)
             left, right = points[each, best - 1], points[each, best + 1]
-        return left / 2 + right / 2
+        # In a narrow box no change need be that large.
+        order = np.argsort(values)
+        return np.concatenate([left / 2 + right / 2, grid[order[:1]], grid[order[-1:]]])
 
 
 def _between(left: np.ndarray, right: np.ndarray, count: int) -> np.ndarray:

@@ -43,7 +43,12 @@ class Control:
     def planted(self) -> Iterator[None]:
         with ExitStack() as stack:
             for name, spoil in self.patches.items():
-                stack.enter_context(patch(name, spoil(resolve_name(name))))
+                # By its owner, since a function may share its name with a module beside it.
+                home, _, attribute = name.rpartition(".")
+                owner = resolve_name(home)
+                stack.enter_context(
+                    patch.object(owner, attribute, spoil(getattr(owner, attribute)))
+                )
             yield
 
     def spoil(self, measure: Callable[..., Any]) -> Callable[..., Any]:

@@ -75,3 +75,8 @@ def test_curvatures_beyond_the_float_range_and_very_wide_rows():
         )
     wide = csr_array(([1.0, 2.0, 3.0], [5, 5, 10**11], [0, 1, 2, 3]), (3, 10**12))
     assert ib.mu_similarity(wide, "exponential").mu == pytest.approx(math.exp(3))
+
+
+def test_a_turn_of_the_curvature_is_found_in_a_narrow_box():
+    found = ib.mu_similarity([[0.499], [0.5], [0.501]], "logistic").mu
+    assert found == pytest.approx(0.25 / (0.499 * 0.501), rel=1e-12)
