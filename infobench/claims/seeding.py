@@ -90,13 +90,15 @@ def _instance(
     return (1 - width) * X[clumps] + width * X[rng.permutation(n)]
 
 
-def _starts_as_stated(rng: np.random.Generator, D: ib.Divergence, X: np.ndarray) -> bool:
+def _starts_as_stated(rng: np.random.Generator, D: ib.Divergence, d: int, mu: float) -> bool:
     """Whether `KMeans` starts from these seeds, and keeps the best of `n_init` runs."""
 
     def fit(**options: Any) -> ib.KMeans:
         return ib.KMeans(_FEW_SEEDS, divergence=D, max_iter=1, **options).fit(X)
 
     for seed in rng.integers(1 << 62, size=_ATTEMPTS):
+        # New rows each time: on an easy instance every run is as good as the first.
+        X = ib.datasets.box(_FEW_ROWS, d, mu, D, random_state=rng)
         centres, indices = ib.kmeans_plusplus(X, _FEW_SEEDS, divergence=D, random_state=seed)
         one, best = fit(random_state=seed), fit(random_state=seed, n_init=_RUNS)
         differs = error(one.cluster_centers_, fit(init=centres).cluster_centers_) > 1e-9
@@ -127,10 +129,9 @@ def seeding_bound(
     options: Any = {"divergence": D, "n_local_trials": given, "random_state": rng}
     seeds = np.array([ib.kmeans_plusplus(X, k, **options)[1] for _ in range(draws)])
     best_of = given or 2 + int(math.log(k))
-    few = ib.datasets.box(_FEW_ROWS, d, mu, D, random_state=rng)
     measures = {
         "law_p": _law_p(rng, values, seeds, best_of),
-        "other_start": float(not _starts_as_stated(rng, D, few)),
+        "other_start": float(not _starts_as_stated(rng, D, d, mu)),
         "separability": least / optimal_cost(D, X, k - 1) if k > 1 else 1.0,
     }
     if best_of > 1:  # the bound is not stated for the best of several draws
