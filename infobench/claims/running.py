@@ -102,7 +102,7 @@ def run_plans(
 ) -> None:
     code = plans[0].job.code
     if code.settings:
-        progress.say(f"Trials get this session's {', '.join(code.settings)}, not a fresh import's.")
+        progress.say(f"Trials get {', '.join(code.settings)} as set here, not as on import.")
     progress.dropped(store.begin(plans, provenance(infobench.__version__, code.package)))
     runner = Runner(store, progress, fail_fast=execution.fail_fast)
     runner.run(plans, lambda: execution.connect(progress), finished)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from infobench.harness import session
+from infobench.harness import assignments
 from infobench.harness.claim import Claim
 from infobench.harness.errors import SweepError, unknown
 from infobench.harness.fingerprint import fingerprint, pickled
@@ -27,7 +27,7 @@ class Code:
 
     name: str
     package: str  # the digest of infobench's source
-    function: str | bytes  # "module:function", or a pickle of it and of this session's settings
+    function: str | bytes  # "module:function", or a pickle of it and of this process's settings
     libraries: Mapping[str, str]  # their versions
     identity: str = ""  # of a pickled function
     settings: Mapping[str, str] = field(default_factory=dict)  # their digests
@@ -76,7 +76,7 @@ class Code:
             sys.meta_path.insert(0, SnapshotFinder(self.sources))
         if isinstance(self.function, bytes):
             function, settings = pickle.loads(self.function)
-            session.apply(settings)
+            assignments.apply(settings)
             return function
         module, _, name = self.function.partition(":")
         found = getattr(importlib.import_module(module), name)
@@ -98,17 +98,17 @@ def from_function(function: Callable[..., Any], package: str) -> Code:
     home = "" if home in sys.stdlib_module_names else home
     try:
         identity, modules = fingerprint(function)
-        changed = session.changed_settings(function, collect(modules, home).sources)
+        changed = assignments.changed_settings(function, collect(modules, home).sources)
         values = {place: setting.value for place, setting in changed.items()}
         if values:
-            what += f", with this session's {', '.join(map(session.label, values))},"
+            what += f", with this process's {', '.join(map(assignments.label, values))},"
             modules |= fingerprint(values)[1]
         sent = pickled((function, values))
     except (pickle.PicklingError, TypeError) as error:
         raise SweepError(f"{what} cannot be sent to a worker process: {error}") from None
     # Cells are known by how they differ from these, and the file may have changed since its import.
     identity += repr(Parameters(function, {}).defaults)
-    settings = {session.label(place): setting.digest for place, setting in changed.items()}
+    settings = {assignments.label(place): setting.digest for place, setting in changed.items()}
     sources, installed = collect(modules, home)
     return Code(
         name, package, sent, versions(installed), identity, settings, sources, tuple(sys.path)

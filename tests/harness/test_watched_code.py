@@ -109,12 +109,12 @@ def test_a_sweep_gives_what_a_direct_call_gives(study, change, capsys):
     assert swept(study.run) == 2
     exec(change, {"study": study, "__name__": "__main__"})
     assert swept(study.run) == study.run(rng=None)["x"] != 2
-    assert "Trials get this session's" in capsys.readouterr().err
+    assert "as set here, not as on import" in capsys.readouterr().err
 
 
 def test_a_value_that_cannot_be_sent_or_told_from_an_edit_is_refused(study, tmp_path):
     study.GUARDED["value"] = 1
-    with pytest.raises(SweepError, match=r"this session's lab\.GUARDED.*cannot be sent"):
+    with pytest.raises(SweepError, match=r"this process's lab\.GUARDED.*cannot be sent"):
         ib.sweep(study.run)
     study.GUARDED["value"] = 0
     (tmp_path / "helper.py").write_text("BASE = 2\ndef f(): return 100")

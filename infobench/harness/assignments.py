@@ -1,4 +1,4 @@
-"""What this session has changed in the user's modules since their import, as `study.SCALE = 10`.
+"""What this process has changed in the user's modules since their import, as `study.SCALE = 10`.
 
 Workers import those modules afresh. They are given the differences, so that a sweep of a function
 returns what a direct call does.
