@@ -114,7 +114,8 @@ def cap(n: int, d: int, random_state: Seed = None, *, rim: bool = False) -> np.n
     n, d = whole_number(n, "n"), whole_number(d, "d", least=2)
     rng = generator(random_state, "cap")
     roots = rng.standard_normal((n, d))
-    roots -= roots.mean(axis=1, keepdims=True)
+    for _ in range(2):  # nearly equal draws cancel, and once would leave them off the rim
+        roots -= roots.mean(axis=1, keepdims=True)
     sine = (np.ones(n) if rim else rng.random(n)) / np.sqrt(d)
     roots *= (sine / np.linalg.norm(roots, axis=1))[:, None]
     roots += np.sqrt((1 - sine**2) / d)[:, None]

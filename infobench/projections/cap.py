@@ -108,6 +108,9 @@ class CapProjection(Projection):
     def _draw(self, d: int, k: int, rng: np.random.Generator) -> None:
         # rⱼ = 1/d + stretchⱼ·(gⱼ − mean gⱼ) for a Gaussian gⱼ. Only g is stored.
         normals = GaussianMatrix.draw(d, k, rng).stored
+        # In float32 two draws can be equal, which at d = 2 would leave no direction.
+        ties = np.flatnonzero(normals[0] == normals[1])
+        normals[0, ties] += rng.choice([-1e-3, 1e-3], len(ties))
 
         def moments(span: slice) -> np.ndarray:
             block = normals[span].astype(np.float64) - normals[0]  # shifted, against cancellation

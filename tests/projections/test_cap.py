@@ -58,3 +58,14 @@ def test_contains_is_the_inequality_that_defines_the_cap(given):
     np.testing.assert_array_equal(ib.CapProjection.contains(given(X)), expected)
     with pytest.raises(ValueError, match="normalize"):
         ib.CapProjection.contains(given(2 * X))
+
+
+@pytest.mark.parametrize("d", [2, 3, 4])
+def test_every_generated_row_of_the_rim_is_taken(d):
+    assert ib.CapProjection.contains(ib.datasets.cap(200_000, d, random_state=0, rim=True)).all()
+
+
+def test_equal_draws_still_give_a_direction(monkeypatch):
+    monkeypatch.setattr("infobench.projections.gaussian._draw_normals", lambda _, out: out.fill(0))
+    directions = ib.CapProjection(50, random_state=0).fit([[0.5, 0.5]]).components_
+    assert set(map(tuple, directions.round(12))) == {(0, 1), (1, 0)}
