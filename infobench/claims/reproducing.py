@@ -88,8 +88,6 @@ def reproduce(request: Request, folder: Path, execution: Execution) -> list[Summ
         write_claims_csv(summaries, folder / "claims.csv")
         if request.controls:
             write_controls_csv(summaries, folder / "controls.csv")
-        else:
-            (folder / "controls.csv").unlink(missing_ok=True)
         groups = {t: [done[c.id] for c in g if c.id in done] for t, g in collection.topics.items()}
         lasting = {name: text for name, text in store.provenance().items() if name not in _FLEETING}
         write_claims_report(

@@ -11,7 +11,7 @@ lazy import pandas as pd
 
 # In the `attrs` of a frame whose source has no labels along an axis, which then goes by position.
 _NUMBERED_ROWS, _NUMBERED_COLUMNS = "infobench_numbered_rows", "infobench_numbered_columns"
-_DIMENSIONS = "infobench_dimensions"
+_DIMENSIONS, _LISTED_ROWS = "infobench_dimensions", "infobench_listed_rows"
 _PLAIN = {list, float, int, bool, np.ndarray, np.float64, np.float32, np.int64}
 _BY_POSITION = "give both the same labels, or pass .to_numpy() to pair them by position"
 
@@ -66,7 +66,7 @@ def aligned(first: Any, second: Any, names: tuple[str, str], axes: tuple[int, ..
     dimensions = first.attrs.get(_DIMENSIONS, ()), second.attrs.get(_DIMENSIONS, ())
     if len(dimensions[0]) == 2 and dimensions[0] == dimensions[1][::-1]:
         raise ValueError(f"{' and '.join(names)} have the dimensions {dimensions}; transpose one")
-    if first.attrs.get(_NUMBERED_ROWS) and second.attrs.get(_NUMBERED_ROWS):
+    if all(side.attrs.get(_LISTED_ROWS) == _brief(side.index) for side in (first, second)):
         axes = tuple(axis for axis in axes if axis != -2)  # two lists say what goes with what
     for axis in axes:
         what = f"the {'coordinate' if axis == -1 else 'row'} labels of {' and '.join(names)}"
@@ -103,6 +103,11 @@ def square(matrix: Any, name: str) -> Any:
     return in_order(rows, matrix, -1, f"the labels of {name}", ("its rows", "its columns"))
 
 
+def _brief(index: Any) -> tuple[Any, ...]:
+    """Enough to tell that an index is no longer the one that a list's rows gave it."""
+    return len(index), *index[:8]
+
+
 def _with_numbered_rows(frame: Any) -> Any:
     frame.attrs[_NUMBERED_ROWS] = True
     return frame
@@ -133,9 +138,9 @@ def _from_sequence(data: Any, name: str) -> Any:
         return rows
     own = [getattr(row, "name", None) for row in rows]
     index = own if None not in own and len(set(own)) == len(own) else None
-    return _with_numbered_rows(
-        pd.DataFrame(np.stack(rows), index and pd.Index(own, object), labels)
-    )
+    frame = pd.DataFrame(np.stack(rows), index and pd.Index(index, object), labels)
+    frame.attrs[_LISTED_ROWS] = _brief(frame.index)
+    return _with_numbered_rows(frame)
 
 
 def refuse_topic_pairs(pairs: Any, name: str, surely: bool = False) -> None:

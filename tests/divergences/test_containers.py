@@ -70,6 +70,8 @@ def test_rows_without_labels_go_by_position_beside_rows_with_them():
     assert not ib.kl(named, pl.from_pandas(SHUFFLED)).any()
     weights = pd.Series([1, 0, 0, 0], list("wxyz"))
     assert not ib.kl(named, series_of(named)[::-1]).any()
+    relabelled = ib.normalize(pl.from_pandas(FRAME)).set_axis(named.index)
+    assert not ib.kl(relabelled, relabelled[::-1]).any()
     assert ib.kl(series_of(named)[:2], series_of(named)[2:]).all()
     with pytest.raises(ValueError, match="transpose one"):
         ib.euclidean(xr.DataArray(ROWS[:3]), xr.DataArray(ROWS[:3]).T)
