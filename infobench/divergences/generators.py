@@ -66,14 +66,16 @@ class SeparableGenerator:
         slopes = np.sign(changes[moves])
         turns = np.flatnonzero(slopes[:-1] != slopes[1:])
         left, right, rising = grid[moves[turns]], grid[moves[turns + 1] + 1], slopes[turns]
-        each = np.arange(len(turns))
+        # In a narrow box no change need be that large, so the grid's extremes are tried too.
+        extremes = np.argsort(values)[[0, -1]] if len(grid) else turns
+        left = np.append(left, grid.take(extremes - 1, mode="clip"))
+        right = np.append(right, grid.take(extremes + 1, mode="clip"))
+        rising, each = np.append(rising, [-1, 1][: len(extremes)]), np.arange(len(left))
         for _ in range(8):
             points = _between(left, right, 32)
             best = np.argmax(self.hess(points) * rising[:, None], axis=1).clip(1, 30)
             left, right = points[each, best - 1], points[each, best + 1]
-        # In a narrow box no change need be that large.
-        order = np.argsort(values)
-        return np.concatenate([left / 2 + right / 2, grid[order[:1]], grid[order[-1:]]])
+        return left / 2 + right / 2
 
 
 def _between(left: np.ndarray, right: np.ndarray, count: int) -> np.ndarray:

@@ -21,6 +21,7 @@ from importlib.util import source_from_cache, spec_from_file_location
 from typing import Any
 
 READ, IMPORTED, UPDATED, WRITTEN, LISTED = "read", "imported", "updated", "written", "listed"
+MISSED = "missed"  # asked for, and not opened
 MADE = "made"  # read, and changed since the trial started a program
 FOLDER_VARIABLE = "INFOBENCH_WORKER"  # names the folder with the two files below
 SETTINGS, JOURNAL = "settings", "journal"
@@ -128,7 +129,7 @@ class Recorder:
         handlers: dict[str, Callable[..., None]] = {
             "open": self._open,
             "cpython.run_file": lambda path: self._file(IMPORTED, path),
-            "infobench.missed": lambda path: self._file(READ, path),
+            "infobench.missed": lambda path: self._file(MISSED, path),
             "ctypes.dlopen": lambda path: self._file(READ, path if os.sep in path else None),
             "import": lambda _, extension, *__: self._file(READ, extension),
             "sqlite3.connect": self._database,

@@ -9,8 +9,10 @@ from typing import Any
 from infobench.harness.watch.hooks import matches, stamp
 from infobench.harness.watch.outputs import Outputs
 from infobench.harness.watch.records import (
+    ABSENT,
     CHANGED,
     EVERY_FILE,
+    MISSING,
     Entry,
     Inputs,
     file_digest,
@@ -77,6 +79,7 @@ class Ledger:
         return known[id]
 
     def _against_others(self, entry: Entry, _: Inputs) -> Iterator[str]:
+        entry = entry._replace(value=MISSING) if entry.value == ABSENT else entry
         first = self._agreed.setdefault(_subject(entry), entry.value)
         return self._differences(entry, entry.path, first)
 
@@ -92,9 +95,12 @@ class Ledger:
         for path in list(filter(os.path.exists, {entry.path, *moved})) or [entry.path]:
             if changed := next(self._differences(entry, path, self._now(entry, path)), None):
                 yield changed
-            self._agreed.setdefault(_subject(entry._replace(path=path)), entry.value)
+            if entry.value != ABSENT:
+                self._agreed.setdefault(_subject(entry._replace(path=path)), entry.value)
 
     def _now(self, entry: Entry, path: str) -> Any:
+        if entry.value == ABSENT:  # an empty file is a signal to the run, such as "pause"
+            return CHANGED if (found := stamp(path)) and found[0] else ABSENT
         if entry.pattern is None:
             return file_digest(path, stamp(path), method_of(entry.value))
         if (path, entry.pattern) not in self._listings:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from infobench.harness.watch.hooks import stamp
 
 MISSING, CHANGED, OWN = "missing", "changed during a trial", "as the trials wrote it"
+ABSENT = "absent"  # as `exists` found it
 MOST_FILES = 10**6  # in a folder that a parameter names
 # More than this is known by its size and dates, and not read. A named file is always read.
 MOST_BYTES_HASHED = 1 << 30

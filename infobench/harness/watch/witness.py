@@ -15,8 +15,18 @@ lazy import psutil
 from infobench.harness.experiment import Code
 from infobench.harness.libraries import unwatched_folders
 from infobench.harness.watch import hooks
-from infobench.harness.watch.hooks import IMPORTED, LISTED, MADE, UPDATED, WRITTEN, Event, stamp
+from infobench.harness.watch.hooks import (
+    IMPORTED,
+    LISTED,
+    MADE,
+    MISSED,
+    UPDATED,
+    WRITTEN,
+    Event,
+    stamp,
+)
 from infobench.harness.watch.records import (
+    ABSENT,
     AS_CODE,
     BY_BYTES,
     BY_DATE,
@@ -192,6 +202,8 @@ class Witness:
         elif path in self._written:
             if action != WRITTEN and stamp(path):
                 yield Entry(path, OWN)
+        elif action == MISSED:
+            yield Entry(path, ABSENT)
         else:
             is_large = found and found[0] > MOST_BYTES_HASHED and path not in self._named
             is_code = action == IMPORTED and path.endswith(".py")
