@@ -9,7 +9,7 @@ import numpy as np
 lazy from scipy.special import logsumexp
 
 import infobench as ib
-from infobench.claims.faults import scaled_values
+from infobench.claims.faults import off_by, scaled_values
 from infobench.claims.worst_case import Inputs, Measures, bregman_named, mismatch, worst_case
 from infobench.harness import Control, WithinRounding, assume, returning
 
@@ -47,7 +47,7 @@ LOST_DIMENSIONS = Control(
 
 def scaled_geometry(name: str, factor: float) -> Control:
     """This function of `geometry` gives values that are too large or too small."""
-    fault = f"{name} {abs(factor - 1):.0%} too {'large' if factor > 1 else 'small'}"
+    fault = off_by(factor, name)
     return Control(fault, {f"infobench.geometry.{name}": returning(lambda x: factor * x)})
 
 

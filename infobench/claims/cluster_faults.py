@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import infobench as ib
-from infobench.claims.faults import with_parameters
+from infobench.claims.faults import off_by, with_parameters
 from infobench.harness import Control, returning
 
 _FIT = "infobench.KMeans.fit"
@@ -19,7 +19,7 @@ def scaled_inertia(factor: float) -> Control:
         model.inertia_ *= factor
         return model
 
-    fault = f"inertia_ {abs(factor - 1):.0%} too {'large' if factor > 1 else 'small'}"
+    fault = off_by(factor, "inertia_")
     return Control(fault, {_FIT: returning(scale)})
 
 

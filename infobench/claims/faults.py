@@ -27,10 +27,14 @@ def changed_values(fault: str, change: Callable[[Any], Any], *names: str) -> Con
     return Control(fault, {f"infobench.{name}": spoil for name, spoil in patches.items()})
 
 
+def off_by(factor: float, subject: str) -> str:
+    """The wording of a wrong scale."""
+    return f"{subject} {abs(factor - 1):.0%} too {'large' if factor > 1 else 'small'}"
+
+
 def scaled_values(factor: float, *names: str) -> Control:
     """These divergences, or all, are too large or too small by this factor."""
-    subject = " and ".join(names) or "every divergence"
-    fault = f"{subject} {abs(factor - 1):.0%} too {'large' if factor > 1 else 'small'}"
+    fault = off_by(factor, " and ".join(names) or "every divergence")
     return changed_values(fault, lambda values: factor * values, *names)
 
 

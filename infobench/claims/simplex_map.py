@@ -10,7 +10,7 @@ lazy from scipy.sparse import csr_array, eye_array
 import infobench as ib
 from infobench.claims import papers
 from infobench.claims.embeddings import Embeddable
-from infobench.claims.faults import with_parameters
+from infobench.claims.faults import off_by, with_parameters
 from infobench.claims.reduction_trials import (
     DELTA,
     Fraction,
@@ -225,7 +225,7 @@ def _wrong_scale(factor: float) -> Control:
 
         return faulty
 
-    fault = f"scale_ is {abs(factor - 1):.0%} too {'large' if factor > 1 else 'small'}"
+    fault = off_by(factor, "scale_ is")
     return Control(fault, _in_both("fit", spoil))
 
 
