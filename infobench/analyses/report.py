@@ -13,9 +13,9 @@ lazy from matplotlib.axes import Axes
 from infobench import __version__
 from infobench.analyses.check import EPS, Checked
 from infobench.analyses.findings import Finding
-from infobench.harness.figures import save_figure
 from infobench.harness.plots import COLOURS, Curve, legend, log_scale
-from infobench.harness.report import write_page
+from infobench.harness.present.figures import save_figure
+from infobench.harness.present.report import write_page
 
 
 def write_check(

@@ -1,6 +1,5 @@
 """The lecture's statements, each with the experiment that tests it."""
 
-from contextlib import nullcontext
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -9,42 +8,27 @@ from typing import Any
 from infobench.harness import Claim, Control
 from infobench.harness.errors import SweepError, unknown
 lazy from infobench.claims.parameters import CHECKS
-lazy from infobench.harness.definition import define, settings_of
-lazy from infobench.harness.direct import run_directly
-lazy from infobench.harness.outcome import Outcome
+lazy from infobench.harness.define.definition import define, settings_of
+lazy from infobench.harness.judge.outcome import Outcome
+lazy from infobench.harness.run.direct import run_directly
 
-# The report's headings, and the modules under each. A module lists its claims in `CLAIMS`.
-TOPICS: dict[str, list[str]] = {
-    "μ-similarity": ["mu"],
-    # Random projections, the cap, and maps between simplices.
-    "Dimensionality reduction": [
-        "johnson_lindenstrauss",
-        "sphere_projection",
-        "cap",
-        "cap_projection",
-        "embeddings",
-        "simplex_map",
-        "mds",
-    ],
-    # Duality, bisectors, diagrams and the local form.
-    "Bregman geometry": [
-        "families",
-        "bregman_laws",
-        "bregman_diagrams",
-        "bregman_arrangements",
-        "local_forms",
-    ],
-    # Their geometry, and their relations to other divergences.
-    "Hellinger and Jensen–Shannon": ["hellinger", "jensen_shannon"],
-    # Bounds and pruning.
-    "Near neighbours": ["neighbor_bounds", "neighbors"],
-    # Centroids, seeding and sampling.
-    "Clustering": ["centroids", "lloyd", "clustering", "seeding", "sampling"],
+# The report's headings, each with its package and the modules there that list `CLAIMS`, in order.
+TOPICS = {
+    "μ-similarity": ("mu", "similarity"),
+    "Dimensionality reduction": (
+        "reduction",
+        "johnson_lindenstrauss sphere_projection cap cap_projection embeddings simplex_map mds",
+    ),
+    "Bregman geometry": ("bregman", "families laws diagrams arrangements local_forms"),
+    "Hellinger and Jensen–Shannon": ("hellinger_js", "hellinger jensen_shannon"),
+    "Near neighbours": ("neighbors", "bounds searches"),
+    "Clustering": ("clustering", "centroids lloyd partitions seeding sampling"),
 }
 
 
 def claims_under(topic: str) -> list[Claim]:
-    modules = [import_module(f"{__name__}.{name}") for name in TOPICS[topic]]
+    package, names = TOPICS[topic]
+    modules = [import_module(f"{__name__}.{package}.{name}") for name in names.split()]
     return [claim for module in modules for claim in module.CLAIMS]
 
 
@@ -112,6 +96,4 @@ def check(
     definition = define(
         settings, path.parent if is_ours else Path(), grid=grid, trials=trials, seed=seed
     )
-    with control.planted() if control else nullcontext():
-        fixed |= control.arguments if control else {}
-        return run_directly(claim, definition, CHECKS if is_ours else {}, **fixed)
+    return run_directly(claim, definition, CHECKS if is_ours else {}, control, fixed)

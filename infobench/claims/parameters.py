@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 import infobench as ib
+from infobench.harness.define.parameters import Checks
 from infobench.harness.errors import unknown
-from infobench.harness.parameters import Checks
 
 Kind = Literal["gaussian", "sign", "achlioptas", "hadamard"]
 

@@ -10,8 +10,8 @@ lazy import pandas as pd
 import infobench as ib
 from infobench.claims import papers
 from infobench.harness.plots import COLOURS, legend
-lazy from infobench.harness.figures import save_figure
-lazy from infobench.harness.report import Preface
+lazy from infobench.harness.present.figures import save_figure
+lazy from infobench.harness.present.report import Preface
 
 _INTRODUCTION = (
     "Statements from Suresh Venkatasubramanian's lecture “The Geometry of Distributions II: "

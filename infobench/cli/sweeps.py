@@ -11,11 +11,12 @@ from typer import Argument, Option, echo
 
 from infobench.harness.errors import SweepError, SweepStopped
 from infobench.kernels.threads import thread_count
-lazy from infobench.claims import reproducing, running
-lazy from infobench.claims.sweeps import plot_sweep
-lazy from infobench.harness.definition import define, read_settings
-lazy from infobench.harness.estimate import Estimate
-lazy from infobench.harness.exports import Summary
+lazy from infobench.harness import running
+lazy from infobench.harness.define.definition import define, read_settings
+lazy from infobench.harness.present.exports import Summary
+lazy from infobench.harness.run.estimate import Estimate
+lazy from infobench.studies import reproducing
+lazy from infobench.studies.sweeps import plan_sweep, plot_sweep
 
 Profile = Annotated[str, Option(metavar="quick|full", help="Which of the grids to run.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
@@ -87,7 +88,7 @@ def sweep(
     with _exit_statuses():
         folder = out or running.default_folder(file.stem)
         execution = running.Execution(jobs, scheduler, fail_fast)
-        plan = running.plan_sweep(define(read_settings(file), file.parent, profile))
+        plan = plan_sweep(define(read_settings(file), file.parent, profile))
         if dry_run:
             _show_estimate(running.estimate_sweep(plan, folder, jobs or 1), jobs or 1)
             return

@@ -1,9 +1,8 @@
 """Sweeps, their store, verdicts and reports. The names here are those that a claim is made of."""
 
-from infobench.harness.claim import Claim
-from infobench.harness.controls import Control, returning
-from infobench.harness.plots import Curve, Scatter
-from infobench.harness.rules import (
+from infobench.harness.define.claim import Claim
+from infobench.harness.define.controls import Control, returning
+from infobench.harness.judge.rules import (
     AtLeast,
     AtMost,
     Equal,
@@ -14,6 +13,7 @@ from infobench.harness.rules import (
     Rule,
     WithinRounding,
 )
+from infobench.harness.plots import Curve, Scatter
 from infobench.harness.trial import assume, describe
 
 __all__ = [

@@ -29,7 +29,7 @@ def explain(error: BaseException) -> str:
     frames = [
         f"{Path(frame.filename).name}:{frame.lineno}"
         for frame in traceback.extract_tb(error.__traceback__)
-        if Path(frame.filename).parent != Path(__file__).parent
+        if not Path(frame.filename).is_relative_to(Path(__file__).parent)
         and "importlib" not in frame.filename
     ]
     places = f" (at {' > '.join(frames[-3:])})" if frames else ""

@@ -10,8 +10,8 @@ lazy import pandas as pd
 lazy from matplotlib.axes import Axes
 lazy from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from infobench.harness.intervals import clopper_pearson, mean_margin
-from infobench.harness.rules import HOLD_LEVEL
+from infobench.harness.judge.intervals import clopper_pearson, mean_margin
+from infobench.harness.judge.rules import HOLD_LEVEL
 
 type Panel = Callable[[Axes, pd.DataFrame], None]
 

@@ -16,6 +16,13 @@ OK, SKIPPED, FAILED = "ok", "skipped", "failed"
 OWN_COLUMNS = ("trial", "status", "message")
 
 
+class Task(NamedTuple):
+    cell: int
+    trial: int
+    parameters: dict[str, Any]
+    entropy: bytes
+
+
 class Result(NamedTuple):
     status: str
     message: str

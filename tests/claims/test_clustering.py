@@ -7,9 +7,9 @@ from scipy.stats import binom
 
 import infobench as ib
 from infobench.claims import check
-from infobench.claims.cluster_costs import optimal_cost, partition_costs
-from infobench.claims.sampling import worst_failure_rate
-from infobench.claims.seeding import expected_cost
+from infobench.claims.clustering.costs import optimal_cost, partition_costs
+from infobench.claims.clustering.sampling import worst_failure_rate
+from infobench.claims.clustering.seeding import expected_cost
 from infobench.cluster import lloyd, starts
 from infobench.cluster.centroids import centroids
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 
 import infobench as ib
-from infobench.claims import check, simplex_map
+from infobench.claims import check
+from infobench.claims.reduction import simplex_map
 from infobench.projections import place_center, simplex
 
 GRIDS = {

@@ -10,10 +10,11 @@ from scipy.optimize import linprog
 
 import infobench as ib
 from infobench import geometry
-from infobench.claims import bregman_laws, check
-from infobench.claims.bregman_arrangements import cell_sides, most_orders
-from infobench.claims.bregman_formulas import Textbook
-from infobench.claims.worst_case import worst_case
+from infobench.claims import check
+from infobench.claims.bregman import laws as bregman_laws
+from infobench.claims.bregman.arrangements import cell_sides, most_orders
+from infobench.claims.common.bregman_formulas import Textbook
+from infobench.claims.common.worst_case import worst_case
 
 SEARCH = {"inputs": "search", "d": 3, "n": 40}
 KL = {"divergence": "generalized_kl", **SEARCH}

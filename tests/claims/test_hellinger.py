@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import infobench as ib
-from infobench.claims import check, find_claim, hellinger, jensen_shannon
-from infobench.claims.definitions import definition_error
+from infobench.claims import check, find_claim
+from infobench.claims.common.definitions import definition_error
+from infobench.claims.hellinger_js import hellinger, jensen_shannon
 
 SEARCH = {"inputs": "search", "d": 3, "n": 40}
 CELLS = {

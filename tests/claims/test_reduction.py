@@ -7,7 +7,10 @@ import pytest
 from scipy import stats
 
 import infobench as ib
-from infobench.claims import cap, cap_projection, check, projection_laws, reduction_trials
+from infobench.claims import check
+from infobench.claims.reduction import cap, cap_projection
+from infobench.claims.reduction import laws as projection_laws
+from infobench.claims.reduction import trials as reduction_trials
 from infobench.projections import bounds, gaussian, matrices
 
 BOUNDS = {

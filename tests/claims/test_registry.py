@@ -1,7 +1,7 @@
 from infobench.claims import TOPICS, all_claims, claims_under, sweep_file
 from infobench.claims.parameters import CHECKS
-from infobench.harness.cells import Cells
-from infobench.harness.definition import PROFILES, define, read_settings
+from infobench.harness.define.cells import Cells
+from infobench.harness.define.definition import PROFILES, define, read_settings
 
 
 def test_ids_are_unique_and_match_the_sweep_files():

@@ -2,9 +2,9 @@ from typing import Literal
 
 import pytest
 
-from infobench.claims.running import plan_sweep
-from infobench.harness.definition import define
+from infobench.harness.define.definition import define
 from infobench.harness.errors import SweepError
+from infobench.studies.sweeps import plan_sweep
 from tests.studies import Study, command
 
 

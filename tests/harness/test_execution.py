@@ -9,11 +9,12 @@ import psutil
 import pytest
 
 import infobench as ib
-from infobench.claims.running import Execution, plan_sweep, run_sweep
-from infobench.harness.definition import define, read_settings
+from infobench.harness.define.definition import define, read_settings
 from infobench.harness.errors import SweepStopped
-from infobench.harness.store import open_store
+from infobench.harness.running import Execution, run_sweep
+from infobench.harness.store.trials import open_store
 from infobench.kernels.threads import thread_count
+from infobench.studies.sweeps import plan_sweep
 from tests.studies import Study, wait_for
 
 TROUBLE = """
@@ -121,7 +122,7 @@ def test_values_are_the_same_for_any_jobs_order_or_back_end(tmp_path):
 
 
 def test_a_worker_with_another_infobench_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("infobench.claims.running.package_digest", lambda: "another")
+    monkeypatch.setattr("infobench.studies.sweeps.package_digest", lambda: "another")
     with pytest.raises(SweepStopped, match="its copy of infobench"):
         ib.sweep(Study(tmp_path).file, out=tmp_path)
 
@@ -151,7 +152,7 @@ def test_a_trial_that_kills_its_dask_worker_fails_alone(tmp_path):
 
 
 def test_a_dask_worker_on_another_python_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr("infobench.harness.cluster.PYTHON", "3.99")
+    monkeypatch.setattr("infobench.harness.run.scheduler.PYTHON", "3.99")
     with (
         local_cluster(n_workers=1) as cluster,
         pytest.raises(SweepStopped, match=r"runs Python 3\.\d+, and this sweep 3\.99"),
@@ -163,11 +164,11 @@ def test_a_dead_pipe_costs_one_trial_whatever_error_the_system_gives(tmp_path, m
     def as_on_windows(*_):
         monkeypatch.undo()
         for child in psutil.Process().children():
-            if "infobench.harness.worker" in " ".join(child.cmdline()):
+            if "infobench.harness.run.worker" in " ".join(child.cmdline()):
                 child.kill()
         raise OSError(errno.EINVAL, "Invalid argument")
 
-    monkeypatch.setattr("infobench.harness.processes.pickle.dump", as_on_windows)
+    monkeypatch.setattr("infobench.harness.run.processes.pickle.dump", as_on_windows)
     assert list(ib.sweep(Study(tmp_path).file, out=tmp_path)["status"]) == ["failed", "ok"]
 
 
@@ -177,7 +178,7 @@ def test_without_flock_the_lock_of_a_run_killed_on_another_host_lapses(tmp_path,
         raise OSError(errno.ENOSYS, "no flock on this file system")
 
     monkeypatch.setattr("fcntl.flock", unsupported)
-    monkeypatch.setattr("infobench.harness.store_file._LEASE_SECONDS", 1.0)
+    monkeypatch.setattr("infobench.harness.store.file._LEASE_SECONDS", 1.0)
     marker = tmp_path / "store.sqlite.lock.lease"
     with open_store(tmp_path, write=True):
         left_behind = marker.read_text()

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from infobench.harness.fingerprint import fingerprint
+from infobench.harness.watch.fingerprint import fingerprint
 
 CELL = """
 import numba, numpy as np

@@ -3,8 +3,8 @@ import pytest
 
 import infobench as ib
 from infobench.harness import FailureRate
-from infobench.harness.exports import export_sweep
-from infobench.harness.outcome import judge
+from infobench.harness.judge.outcome import judge
+from infobench.harness.present.exports import export_sweep
 from infobench.harness.table import build_table
 from tests.studies import Study
 

@@ -5,8 +5,8 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from infobench.harness import Curve, Scatter
-from infobench.harness.default_plots import default_plots
-from infobench.harness.figures import save_figure
+from infobench.harness.present.default_plots import default_plots
+from infobench.harness.present.figures import save_figure
 from infobench.harness.table import build_table
 
 TRIALS = pd.DataFrame(

@@ -18,7 +18,7 @@ from infobench.harness import (
     assume,
     describe,
 )
-from infobench.harness.outcome import judge
+from infobench.harness.judge.outcome import judge
 from infobench.harness.table import build_table
 
 

@@ -1,4 +1,4 @@
-from infobench.harness.sources import collect
+from infobench.harness.watch.sources import collect
 
 
 def test_the_users_imports_are_followed_and_libraries_are_not(tmp_path, monkeypatch):

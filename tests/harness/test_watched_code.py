@@ -88,7 +88,7 @@ def test_another_version_of_a_library_drops_the_trials(tmp_path, monkeypatch):
 
 
 def test_a_worker_with_another_version_of_a_library_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("infobench.harness.experiment.versions", lambda _: {"numpy": "1.0"})
+    monkeypatch.setattr("infobench.harness.define.experiment.versions", lambda _: {"numpy": "1.0"})
     with pytest.raises(SweepStopped, match=r"it has numpy .* began with 1\.0"):
         ib.sweep(Study(tmp_path).file, out=tmp_path)
 

@@ -245,7 +245,7 @@ def test_a_study_may_name_its_own_folder(tmp_path):
 
 
 def test_a_folder_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("infobench.harness.cells.MOST_FILES", 1)
+    monkeypatch.setattr("infobench.harness.define.cells.MOST_FILES", 1)
     write(tmp_path, in_a=1, in_b=1)
     result = study_of(tmp_path, "1", settings='[grid]\nn = "in"').run()
     assert (result.exit_code, "n = 'in' names a folder of over 1 files" in result.stderr) == (

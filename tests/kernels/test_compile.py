@@ -73,7 +73,7 @@ print(*ib.pairwise(X, divergence="js")[100], *ib.js(X, X[100]))
     np.testing.assert_allclose(np.array(actual, float), np.tile(expected, 2), rtol=1e-10)
 
 
-@pytest.mark.parametrize("part", ["", ".cli", ".harness.worker", ".geometry", ".datasets"])
+@pytest.mark.parametrize("part", ["", ".cli", ".harness.run.worker", ".geometry", ".datasets"])
 def test_importing_loads_no_heavy_library(part):
     code = f"import sys, infobench{part}; print(*sys.modules)"
     loaded = run(code, Path(infobench.__file__).parents[1])

@@ -1,0 +1,1 @@
+"""Bregman geometry: duality, bisectors, diagrams and the local form."""

@@ -1,0 +1,1 @@
+"""Clustering: centroids, seeding and sampling."""

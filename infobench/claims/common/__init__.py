@@ -1,0 +1,1 @@
+"""What several topics share: textbook formulas, searches for bad inputs, and faults."""

@@ -1,0 +1,1 @@
+"""Hellinger and Jensen–Shannon: their geometry, and their relations to other divergences."""

@@ -1,0 +1,1 @@
+"""μ-similarity."""

@@ -1,0 +1,1 @@
+"""Near neighbours: bounds and pruning."""

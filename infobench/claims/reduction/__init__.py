@@ -1,0 +1,1 @@
+"""Dimensionality reduction: random projections, the cap, and maps between simplices."""

@@ -1,0 +1,1 @@
+"""Trials, run in worker processes on this machine or through Dask."""

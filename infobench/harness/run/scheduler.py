@@ -1,0 +1,144 @@
+"""The back end for Dask distributed.
+
+A Dask task hands its batch to a worker process of ours, just as a local thread does. So a trial
+that crashes or hangs takes no Dask worker with it, and the values are the same.
+"""
+
+import math
+import threading
+from collections.abc import Callable
+from concurrent.futures import CancelledError, Future
+from contextlib import suppress
+from importlib.util import find_spec
+from time import monotonic
+from typing import Any
+from uuid import uuid4
+
+lazy from distributed import Client, KilledWorker
+
+from infobench.harness.define.plan import Job
+from infobench.harness.errors import SweepError, SweepStopped, explain
+from infobench.harness.run.processes import Deliver, Pool
+from infobench.harness.trial import Result, Task
+from infobench.harness.watch.libraries import PYTHON
+
+_RECOUNT_SECONDS = 2.0
+_IDLE_SECONDS = 60.0
+
+# On a Dask worker: the processes of each sweep, and the timer that ends them if it falls silent.
+_pools: dict[str, Pool] = {}
+_timers: dict[str, threading.Timer] = {}
+_lock = threading.Lock()
+
+
+class DaskBackend:
+    """`scheduler` is an address, or Dask's `Cluster` or `Client`."""
+
+    def __init__(self, scheduler: Any, say: Callable[[str], None]) -> None:
+        if find_spec("distributed") is None:
+            raise SweepError("a scheduler needs Dask: pip install '.[cluster]' in a clone")
+        self._owns_client = not isinstance(scheduler, Client)
+        try:
+            self._client = (
+                Client(scheduler, set_as_default=False) if self._owns_client else scheduler
+            )
+        except (OSError, ValueError, TypeError) as error:
+            raise SweepError(f"cannot reach the scheduler {scheduler!r}: {error}") from None
+        self._executor = self._client.get_executor(pure=False)
+        self._token = uuid4().hex
+        self._threads, self._counted = 0, -math.inf
+        self._checked: set[str] = set()
+        try:
+            self.capacity()
+        except SweepStopped:
+            self.close()
+            raise
+        if not self._threads:
+            say("The scheduler has no workers yet; the sweep waits for them.")
+
+    def capacity(self) -> int:
+        if self._client.status != "running":
+            raise SweepStopped("the connection to the scheduler was lost")
+        if monotonic() > self._counted + _RECOUNT_SECONDS:
+            try:
+                workers = self._client.nthreads()
+                if workers.keys() - self._checked:
+                    self._check_python()
+            except OSError as error:
+                raise SweepStopped(f"the scheduler does not answer: {error}") from None
+            self._threads, self._counted = sum(workers.values()), monotonic()
+        # Twice the threads hides the round trip, and lets Dask's adaptive scaling see a queue.
+        return max(2 * self._threads, 1)
+
+    def _check_python(self) -> None:
+        """Functions travel as bytecode, which crashes any other version."""
+        versions: Any = self._client.get_versions()
+        for address, found in versions["workers"].items():
+            if not (python := found["host"]["python"]).startswith(f"{PYTHON}."):
+                theirs = ".".join(python.split(".")[:2])
+                raise SweepStopped(
+                    f"the Dask worker {address} runs Python {theirs}, and this sweep {PYTHON}; "
+                    "start the workers with the same one"
+                )
+            self._checked.add(address)
+
+    def submit(self, job: Job, tasks: list[Task], deliver: Deliver) -> Future[Any]:
+        delivered: Future[bool] = Future()
+
+        def hand_over(remote: Future[list[Result]]) -> None:
+            try:
+                for task, result in zip(tasks, remote.result(), strict=False):
+                    deliver(task, result)
+            except KilledWorker:  # Dask counts a worker's death against every task sent to it
+                delivered.set_result(True)
+            except CancelledError:
+                message = "the scheduler has gone, or has cancelled the work"
+                delivered.set_exception(SweepStopped(message))
+            except SweepStopped as error:
+                delivered.set_exception(error)
+            except Exception as error:
+                delivered.set_exception(SweepStopped(f"Dask failed: {explain(error)}"))
+            else:
+                delivered.set_result(False)
+
+        batch = _Batch(self._token, job, tasks)
+        self._executor.submit(_run_batch, batch).add_done_callback(hand_over)
+        return delivered
+
+    def close(self) -> None:
+        if self._client.status == "running":
+            with suppress(OSError):
+                self._executor.shutdown(wait=False)
+                self._client.run(_close_pool, self._token, on_error="ignore")
+        if self._owns_client:
+            self._client.close()
+
+
+class _Batch:
+    """Opaque to Dask, which would search lists and data classes item by item for its own keys."""
+
+    def __init__(self, token: str, job: Job, tasks: list[Task]) -> None:
+        self.token, self.job, self.tasks = token, job, tasks
+
+
+def _run_batch(batch: _Batch) -> list[Result]:
+    with _lock:
+        pool = _pools.setdefault(batch.token, Pool(threads_each=1))
+    results: list[Result] = []
+    try:
+        pool.run(batch.job, batch.tasks, lambda _, result: results.append(result))
+    finally:
+        timer = threading.Timer(_IDLE_SECONDS, pool.release_idle)
+        timer.daemon = True
+        with _lock:
+            if batch.token in _timers:
+                _timers[batch.token].cancel()
+            _timers[batch.token] = timer
+            timer.start()
+    return results
+
+
+def _close_pool(token: str) -> None:
+    with _lock:
+        pool = _pools.setdefault(token, Pool(threads_each=1))  # kept, to turn late batches away
+    pool.close()

@@ -1,0 +1,1 @@
+"""The SQLite file in a sweep's folder, which keeps every trial."""
