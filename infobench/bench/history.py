@@ -32,10 +32,14 @@ _UNITS = {
 def machine() -> str:
     """Runs are compared only if this is equal. The hash tells hosts of one model apart."""
     host = hashlib.sha256(platform.node().encode()).hexdigest()[:6]
+    return f"{hardware()}, host {host}"
+
+
+def hardware() -> str:
     memory = psutil.virtual_memory().total / 2**30
     return (
         f"{platform.system()} {platform.machine()}, {get_host_cpu_name()}, {thread_count()} of "
-        f"{psutil.cpu_count()} threads, {memory:.0f} GiB, host {host}"
+        f"{psutil.cpu_count()} threads, {memory:.0f} GiB"
     )
 
 
@@ -147,3 +151,8 @@ def _plot(name: str, measure: str, commits: list[list[Any]]) -> Plot:
 def quantity(value: float, measure: str = "seconds") -> str:
     size, unit = next((u for u in _UNITS[measure] if value >= u[0]), _UNITS[measure][-1])
     return f"{float(f'{value / size:.3g}'):g} {unit}"
+
+
+def target(ratio: float, floor: float | None) -> str:
+    """A table's cell for the floor that a ratio should reach."""
+    return "–" if floor is None else f"{floor}×{'' if ratio >= floor else ' **missed**'}"

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, ScalarFormatter
 
-from infobench.bench.history import machine, quantity, software
+from infobench.bench.history import hardware, quantity, software, target
 from infobench.harness.plots import COLOURS
 from infobench.tables.drafts import replacing
 
@@ -33,7 +33,7 @@ def write_peers(results: Results, folder: Path) -> Path:
     lines = [
         "# Beside the peers\n",
         _METHOD,
-        f"Machine: {machine().rpartition(', host')[0]}. {setting}.\n",
+        f"Machine: {hardware()}. {setting}.\n",
         "![Speed and error beside each peer](peers.png)\n",
         "| Benchmark | Peer | Ours | Theirs | Ratio | Target | Our error | Their error |",
         "|---|---|--:|--:|--:|--:|--:|--:|",
@@ -53,13 +53,12 @@ def _installed(name: str) -> str:
 
 def _line(row: dict[str, Any]) -> str:
     floor, (low, high) = row["floor"], row["ratio_range"]
-    target = "–" if floor is None else f"{floor}×{'' if row['ratio'] >= floor else ' **missed**'}"
     errors = (
         [f"{error:.0e}" if error else "0" for error in row["errors"]] if row["errors"] else "––"
     )
     times = map(quantity, (row["own_seconds"], row["peer_seconds"]))
     ratio = f"{row['ratio']:.3g}× ({low:.3g}–{high:.3g})"
-    cells = [f"`{row['name']}`", row["peer"], *times, ratio, target, *errors]
+    cells = [f"`{row['name']}`", row["peer"], *times, ratio, target(row["ratio"], floor), *errors]
     return f"| {' | '.join(cells)} |"
 
 

@@ -21,17 +21,23 @@ class BenchError(ValueError):
 
 @dataclass(frozen=True)
 class Selection:
-    """The core set, unless a keyword expression, `everything` or `peers` asks for others."""
+    """The core set, unless a keyword, `everything`, `peers` or `cores` asks for others."""
 
     keyword: str | None = None
     everything: bool = False
     peers: bool = False
+    cores: int | None = None
+    explain: bool = False
 
     @property
     def arguments(self) -> list[str]:
         wider = self.keyword or self.everything
-        marks = "peers" if self.peers else "not peers" if wider else "core"
-        return [str(BENCHMARKS), "-m", marks, *(["-k", self.keyword] if self.keyword else [])]
+        marks = "peers" if self.peers else "not (peers or simulated)" if wider else "core"
+        options = ["-k", self.keyword] if self.keyword else []
+        if self.cores:
+            marks = "simulated"
+            options += [f"--cores={self.cores}", *["--explain"] * self.explain]
+        return [str(BENCHMARKS), "-m", marks, *options]
 
 
 def find_checkout() -> Path:
@@ -80,7 +86,8 @@ def run_suite(checkout: Path, selection: Selection) -> tuple[dict[str, dict[str,
     with tempfile.TemporaryDirectory() as scratch:
         saved = Path(scratch, "run.json")
         shown = ["--benchmark-columns=median,iqr,rounds", "--benchmark-sort=name"]
-        shown += ["--benchmark-quiet"] if selection.peers else ["--benchmark-group-by=func"]
+        has_table = selection.peers or selection.cores
+        shown += ["--benchmark-quiet"] if has_table else ["--benchmark-group-by=func"]
         shown += ["--benchmark-max-time=0.25", "--benchmark-min-rounds=3"]
         arguments = [*selection.arguments, *shown, f"--benchmark-json={saved}"]
         with pytest_process(checkout, arguments) as process:

@@ -5,13 +5,16 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Option, echo
+from typer import Argument, Option, echo
 lazy from rich.console import Console
 
 lazy from infobench.bench import history
 lazy from infobench.bench.comparison import compare
+lazy from infobench.bench.cores_table import write_cores
 lazy from infobench.bench.peers import write_peers
 lazy from infobench.bench.suite import BenchError, Selection, find_checkout, run_suite
+
+_USUAL_CORES = 16
 
 
 def bench(
@@ -23,15 +26,28 @@ def bench(
         str | None, Option(metavar="GIT_REF", help="Compare the working tree with this commit.")
     ] = None,
     peers: Annotated[bool, Option("--peers", help="Measure beside other libraries.")] = False,
+    cores: Annotated[bool, Option("--cores", help="Simulate the speed-up on N cores.")] = False,
+    count: Annotated[
+        int | None,
+        Argument(metavar="N", min=2, help=f"With --cores; {_USUAL_CORES} if left out."),
+    ] = None,
+    explain: Annotated[
+        bool, Option("--explain", help="With --cores, show the serial lines and the longest tasks.")
+    ] = False,
 ) -> None:
     """Run the benchmarks, save the run, and redraw the history page."""
-    selection = Selection(keyword, everything, peers)
+    simulated = (count or _USUAL_CORES) if cores else None
+    selection = Selection(keyword, everything, peers, simulated, explain)
     try:
-        if peers and against is not None:
-            raise BenchError("--peers and --against are separate measurements; choose one")
+        if peers + cores + (against is not None) > 1:
+            raise BenchError("--peers, --cores and --against are separate measurements; choose one")
+        if (count or explain) and not cores:
+            raise BenchError("a number of cores and --explain need --cores")
         checkout = find_checkout()
         if against is not None:
             good = _compare(checkout, against, selection)
+        elif simulated:
+            good = _on_many_cores(checkout, selection, simulated)
         else:
             good = (_beside_peers if peers else _record)(checkout, selection)
     except BenchError as error:
@@ -55,6 +71,15 @@ def _beside_peers(checkout: Path, selection: Selection) -> bool:
     whole = passed and selection.keyword is None
     if results:
         echo(f"Table: {write_peers(results, checkout / ('docs' if whole else '.benchmarks'))}")
+    return passed
+
+
+def _on_many_cores(checkout: Path, selection: Selection, cores: int) -> bool:
+    results, passed = run_suite(checkout, selection)
+    whole = passed and selection.keyword is None and cores == _USUAL_CORES
+    if results:
+        folder = checkout / ("docs" if whole else ".benchmarks")
+        echo(f"Table: {write_cores(results, cores, folder)}")
     return passed
 
 

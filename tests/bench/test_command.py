@@ -126,3 +126,12 @@ def test_another_repository_is_never_given_our_suite(repository, tmp_path_factor
     git("init", "-q")
     result = CliRunner().invoke(app, ["bench", "--against", "HEAD"])
     assert (result.exit_code, "not in a clone of infobench" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [("--cores --peers", "choose one"), ("32", "need --cores"), ("--cores 1", "equal to 2")],
+)
+def test_options_that_do_not_fit_are_refused(repository, arguments, words):
+    result = bench(*arguments.split())
+    assert (result.exit_code, words in result.stderr) == (2, True)

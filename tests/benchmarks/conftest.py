@@ -3,6 +3,7 @@
 import statistics
 import time
 
+import numpy as np
 import pytest
 
 ROUNDS = 5
@@ -67,11 +68,50 @@ def side_by_side(benchmark, report):
     return compare
 
 
+@pytest.fixture
+def on_many_cores(request, benchmark, report):
+    """`on_many_cores(job, answer)` reports the ceiling of the median of three recordings.
+
+    `answer(result)` must be the same as on the real pool, whose run also compiles.
+    """
+    from infobench.bench import cores, cores_table
+
+    count = request.config.getoption("cores")
+
+    def simulate(job, answer=lambda result: result):
+        expected, recordings = answer(job()), []
+
+        def once():
+            recording = cores.record(job, count)
+            np.testing.assert_equal(answer(recording.result), expected)
+            recordings.append(recording._replace(result=None))
+
+        benchmark.pedantic(once, rounds=3)
+        median = sorted(recordings, key=lambda recording: recording.ceiling(count))[1]
+        figures = cores_table.figures(median, count)
+        report(cores_table.summary(figures), **figures)
+        if request.config.getoption("explain"):
+            _lines.extend(cores.explain(cores.record(job, count, by_line=True), count))
+
+    return simulate
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cores", type=int, default=16, help="how many cores to simulate")
+    parser.addoption("--explain", action="store_true", help="say where their time would go")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "simulated: scheduled on cores that the machine may lack")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         if "side_by_side" in item.fixturenames:
             item.add_marker("peers")
+        if "on_many_cores" in item.fixturenames:
+            item.add_marker("simulated")
 
 
 def pytest_terminal_summary(terminalreporter):
