@@ -33,7 +33,6 @@ from infobench.tiles.matrices import pairwise, pdist
 lazy from infobench import datasets, geometry
 lazy from infobench.cluster.kmeans import KMeans, kmeans_plusplus
 lazy from infobench.divergences.custom import bregman, f_divergence
-lazy from infobench.divergences.normalization import normalize
 lazy from infobench.divergences.quadratic import sqmahalanobis, sqmmd
 lazy from infobench.measures.distortion import distortion
 lazy from infobench.measures.similarity import mu_similarity
@@ -47,6 +46,7 @@ lazy from infobench.projections.feature_map import FeatureMap
 lazy from infobench.projections.mds import MDS
 lazy from infobench.projections.simplex import SimplexProjection
 lazy from infobench.studies.sweeps import load_sweep, plot_sweep, sweep
+lazy from infobench.rows.normalization import normalize
 lazy from infobench.tables.reading import read_table
 
 __version__ = "0.1.0"

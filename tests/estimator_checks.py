@@ -3,8 +3,8 @@
 import numpy as np
 from sklearn.utils.estimator_checks import check_estimator
 
-from infobench.divergences.domain import REALS
-from infobench.divergences.inputs import as_rows, is_sparse
+from infobench.rows.domain import REALS
+from infobench.rows.inputs import as_rows, is_sparse
 
 
 def failed_checks(estimator):

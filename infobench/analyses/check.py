@@ -12,11 +12,11 @@ import infobench as ib
 from infobench.analyses import Progress
 from infobench.analyses.reduction import Reduction
 from infobench.analyses.samples import distinct, subset
-from infobench.divergences.inputs import is_sparse
 from infobench.divergences.record import Divergence
 from infobench.kernels.random import generator
 from infobench.measures.similarity import MuSimilarity
 from infobench.projections.cap import inside_cap
+from infobench.rows.inputs import is_sparse
 from infobench.tables.table import Table, counted
 
 # The lecture's three, for a check that names none.

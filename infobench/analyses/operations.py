@@ -12,8 +12,8 @@ from infobench.analyses.output import Sheet
 from infobench.divergences.record import Divergence
 from infobench.kernels.memory import allocate
 from infobench.kernels.threads import spans
+from infobench.rows.distinct import count_distinct
 from infobench.tables.table import Table, counted, is_numbered
-lazy from infobench.cluster.entries import count_distinct
 lazy from infobench.neighbors.estimator import InfiniteNeighborsWarning
 
 _USUAL_NEIGHBOURS, _QUERIES_PER_STEP = 5, 4096

@@ -21,15 +21,6 @@ from infobench.tables.table import Table, counted
 DELTA = 0.1
 _MOST_MEASURED = 2000
 _MOST_ADDED = 10_000  # the largest k that may exceed d
-# A root is kept by the map that keeps its square.
-_SQUARES = {
-    NAMED[root]: NAMED[square]
-    for root, square in [
-        ("euclidean", "sqeuclidean"),
-        ("hellinger", "sqhellinger"),
-        ("jensenshannon", "js"),
-    ]
-}
 
 
 @dataclass(frozen=True)
@@ -40,9 +31,8 @@ class Reduction:
 
     @classmethod
     def keeping(cls, divergence: Divergence) -> Reduction | None:
-        square = _SQUARES.get(divergence, divergence)
-        embeds = square.is_hellinger or square.spectrum is not None
-        return cls(square) if embeds or square is NAMED["sqeuclidean"] else None
+        square = divergence.square or divergence  # a root is kept by the map that keeps its square
+        return cls(square) if square.spectrum or square is NAMED["sqeuclidean"] else None
 
     def projection(self, k: int | str, seed: Any, eps: float = 0.1) -> Any:
         settings = {"eps": eps, "delta": DELTA, "random_state": seed}

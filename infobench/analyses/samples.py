@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from infobench.divergences.containers import aligned
-from infobench.divergences.domain import NON_NEGATIVE, Domain
-from infobench.divergences.inputs import as_rows, is_sparse
-from infobench.divergences.normalization import normalize
 from infobench.divergences.record import Divergence
 from infobench.kernels.memory import allocate
 from infobench.kernels.random import generator
+from infobench.rows.containers import aligned
+from infobench.rows.distinct import distinct_rows
+from infobench.rows.domain import NON_NEGATIVE, Domain
+from infobench.rows.inputs import as_rows, is_sparse
+from infobench.rows.normalization import normalize
 from infobench.tables.reading import load_table
 from infobench.tables.table import Options, Table, counted, is_numbered
 
@@ -65,12 +66,7 @@ def subset(table: Table, most: int, seed: int) -> np.ndarray:
 
 def distinct(values: Any) -> Any:
     """The rows without their repeats, whose images may differ by rounding."""
-    if is_sparse(values):
-        spans = map(slice, values.indptr[:-1], values.indptr[1:], strict=True)
-        keys = [values.indices[span].tobytes() + values.data[span].tobytes() for span in spans]
-    else:
-        keys = [row.tobytes() for row in values]
-    return values[list({key: place for place, key in enumerate(keys)}.values())]
+    return values[distinct_rows(as_rows(values, "the table"))]
 
 
 def _prepared(table: Table, divergence: Divergence, pseudocount: float) -> Table:

@@ -5,15 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from infobench.cluster.entries import RunningSums, group_sums
 from infobench.cluster.js_centroids import js_centroids
 from infobench.cluster.problem import Problem, differs_from
+from infobench.cluster.sums import RunningSums, group_sums
 from infobench.divergences.custom import invert_increasing
+from infobench.divergences.f_divergences import ROOT
 from infobench.divergences.generators import SeparableGenerator
-from infobench.divergences.inputs import is_sparse
 from infobench.divergences.record import Divergence
-from infobench.kernels.lanes import Lanes, sqrt
-from infobench.kernels.pointwise import Pointwise
+from infobench.rows.inputs import is_sparse
 
 # From the labels and the clusters' weights, as a column, to their centres. No cluster is empty.
 Update = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -22,12 +21,10 @@ Rule = Callable[[Problem, tuple[int, int]], Update]
 
 def centroid_rule(divergence: Divergence) -> Rule:
     """The rule that the record implies, or a ValueError."""
-    if divergence.generator is not None:
-        return _dual_means if divergence.swapped else _means
-    if divergence.is_hellinger:
-        return _root_means
-    if divergence.is_jensen_shannon:
-        return js_centroids
+    means = _dual_means if divergence.swapped else _means
+    rules = {"mean": means, "mean of roots": _root_means, "least entropy gap": js_centroids}
+    if divergence.centroid is not None:
+        return rules[divergence.centroid]
     raise ValueError(
         f"{divergence.name} has no centroid rule, so k-means cannot use it; it takes Bregman "
         "divergences such as kl, their reverses, sqhellinger and js"
@@ -101,16 +98,9 @@ def _entries_beside(problem: Problem, pole: float) -> tuple[np.ndarray, np.ndarr
     return rows, columns[found] if columns.size else found - bounds[rows]
 
 
-def _root(x: Lanes, _: Lanes) -> Lanes:
-    return sqrt(x)
-
-
-_ROOT = Pointwise(_root)
-
-
 def _root_means(problem: Problem, shape: tuple[int, int]) -> Update:
     """The mean of the square roots, brought back to the unit sphere and squared."""
-    sums = RunningSums(problem.entries, problem.weights, shape, _ROOT)
+    sums = RunningSums(problem.entries, problem.weights, shape, ROOT)
     return lambda labels, totals: _normalised(np.square(sums(labels) / totals))
 
 
@@ -122,8 +112,7 @@ def _dual_means(problem: Problem, shape: tuple[int, int]) -> Update:
     divergence, entries, weights = problem.divergence, problem.entries, problem.weights
     generator, domain = divergence.generator, divergence.domain
     assert isinstance(generator, SeparableGenerator)
-    (gap,) = divergence.forms[0].sides[1].features
-    reference = problem.reference
+    gap, reference = divergence.gradient_gap, domain.inner(problem.mean)
     sums = RunningSums(entries, weights, shape, gap, reference[None])
     stored = partial(group_sums, entries, shape=shape, feature=differs_from(0.0))
 

@@ -11,8 +11,8 @@ from functools import partial
 
 import numpy as np
 
-from infobench.cluster.entries import group_sums
 from infobench.cluster.problem import Problem
+from infobench.cluster.sums import group_sums
 from infobench.kernels.compile import kernel
 from infobench.kernels.elementary import log_ratio
 from infobench.kernels.lanes import Lanes, where

@@ -7,27 +7,28 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from infobench.cluster.assignment import Assigner
 from infobench.cluster.centroids import centroid_rule, check_centroids_exist
-from infobench.cluster.costs import NOWHERE
-from infobench.cluster.entries import count_distinct, distinct_rows, take
 from infobench.cluster.problem import Problem
-from infobench.cluster.search import Search
+from infobench.cluster.runs import Runs
 from infobench.cluster.starts import STARTS, seed_indices
 from infobench.divergences import catalogue
 from infobench.divergences.bregman import sqeuclidean
-from infobench.divergences.containers import (
+from infobench.divergences.record import Divergence
+from infobench.kernels.arguments import number_between, one_of, whole_number
+from infobench.kernels.memory import allocate
+from infobench.kernels.random import Seed, generator
+from infobench.rows.containers import (
     aligned,
     in_order,
     labels_along,
     unwrapped,
 )
-from infobench.divergences.estimators import RowsEstimator
-from infobench.divergences.inputs import Rows, alike, as_dense, as_rows
-from infobench.divergences.record import Divergence
-from infobench.kernels.arguments import number_between, one_of, whole_number
-from infobench.kernels.memory import allocate
-from infobench.kernels.random import Seed, generator
+from infobench.rows.distinct import count_distinct, first_copies
+from infobench.rows.entries import take
+from infobench.rows.estimators import RowsEstimator
+from infobench.rows.inputs import Rows, alike, as_dense, as_rows
+from infobench.search.centres import NearestCentre
+from infobench.search.found import NOWHERE
 from infobench.tiles.matrices import fill_matrix
 
 # A fit holds about this many arrays of the centres' size.
@@ -128,18 +129,18 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ro
         check_centroids_exist(problem)
         allocate((_CENTRE_COPIES, count, rows.shape[1]), np.float64, "ask for fewer clusters")
 
-        search = Search(Assigner(problem), count, max_iter, tol)
+        fits = Runs(problem, count, max_iter, tol)
         if isinstance(self.init, str):
-            found = search.best_of(start, runs, rng)
+            found = fits.best_of(start, runs, rng)
         else:
-            found = search.from_centres(centres)
+            found = fits.from_centres(centres)
         self._divergence, self.cluster_centers_ = divergence, np.array(found.centres)
         self.labels_ = np.empty(len(weights), np.intp)
         self.labels_[counted] = found.labels[places]
         if len(counted) < len(weights):
             self.labels_[weights == 0] = self._nearest(take(rows, np.flatnonzero(weights == 0)))
         with np.errstate(over="ignore"):
-            self.inertia_ = float(np.ldexp(search.cost(found), exponent))
+            self.inertia_ = float(np.ldexp(fits.cost(found), exponent))
         self.n_iter_, self._n_features_out = found.passes, count
         return self
 
@@ -163,11 +164,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ro
         """Minus the cost of these rows, each at its nearest centre; −inf if one has none."""
         rows = self._rows(X)
         weights = _checked_weights(X, sample_weight, rows.shape[0])
-        assigner = self._assigner(_subset(rows, np.flatnonzero(weights)))
-        labels = assigner.nearest(self.cluster_centers_).clip(min=0)
+        nearest = self._search(_subset(rows, np.flatnonzero(weights)))
+        labels = nearest.labels(self.cluster_centers_).clip(min=0)
         with np.errstate(over="ignore"):
             return -float(
-                (assigner.costs(self.cluster_centers_, labels) * weights[weights > 0]).sum()
+                (nearest.costs(self.cluster_centers_, labels) * weights[weights > 0]).sum()
             )
 
     def _rows(self, X: Any) -> Rows:
@@ -188,23 +189,23 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ro
         divergence.check(centres, "init")
         return centres
 
-    def _assigner(self, rows: Rows, divergence: Divergence | None = None) -> Assigner:
+    def _search(self, rows: Rows, divergence: Divergence | None = None) -> NearestCentre:
         if rows.dtype != np.result_type(rows.dtype, self.cluster_centers_.dtype):
             rows = as_rows(rows.astype(np.float64), "X")
-        return Assigner(Problem.unweighted(divergence or self._divergence, rows))
+        return NearestCentre(divergence or self._divergence, rows)
 
     def _nearest(self, rows: Rows) -> np.ndarray:
         centres = self.cluster_centers_
-        labels = self._assigner(rows).nearest(centres)
+        labels = self._search(rows).labels(centres)
         lost = np.flatnonzero(labels == NOWHERE)
         if len(lost) and self._divergence.poles[1]:
             smoothed = centres.clip(min=_TIE_BREAK)
             if 1 in self._divergence.poles[1]:
                 smoothed = smoothed.clip(max=1 - max(_TIE_BREAK, np.finfo(centres.dtype).epsneg))
-            labels[lost] = self._assigner(take(rows, lost)).nearest(smoothed)
+            labels[lost] = self._search(take(rows, lost)).labels(smoothed)
             lost = np.flatnonzero(labels == NOWHERE)
         if len(lost):  # no smoothing of the centres helps
-            labels[lost] = self._assigner(take(rows, lost), sqeuclidean).nearest(centres)
+            labels[lost] = self._search(take(rows, lost), sqeuclidean).labels(centres)
         return labels.clip(min=0)
 
     def __sklearn_tags__(self) -> Any:
@@ -268,14 +269,21 @@ def kmeans_plusplus(
     problem, firsts, _ = _merged(Problem.unweighted(divergence, rows))
     _check_count(count, len(firsts), rows, np.arange(rows.shape[0]))
     centres = allocate((count, rows.shape[1]), rows.dtype, "ask for fewer clusters")
-    indices = firsts[seed_indices(Assigner(problem), count, rng, n_local_trials)]
+    indices = firsts[seed_indices(problem, count, rng, n_local_trials)]
     centres[:] = as_dense(take(rows, indices))
     return centres, indices
 
 
 def _merged(problem: Problem) -> tuple[Problem, np.ndarray, np.ndarray]:
-    """Equal rows as one, in an order that their values decide; then as from `distinct_rows`."""
-    firsts, places = distinct_rows(problem.rows)
+    """Equal rows as one, in an order that their values alone decide.
+
+    With it come the number of each one's first copy, and each row's place among those.
+    """
+    first, hashes = first_copies(problem.rows)
+    firsts, places = np.flatnonzero(first == np.arange(len(first))), np.empty_like(first)
+    firsts = firsts[np.argsort(hashes[firsts])]
+    places[firsts] = np.arange(len(firsts))
+    places = places[first]
     weights = np.bincount(places, problem.weights)
     return Problem(problem.divergence, take(problem.rows, firsts), weights), firsts, places
 

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from infobench.cluster.assignment import Assigner
 from infobench.cluster.centroids import centroids
-from infobench.cluster.costs import NOWHERE, Costs
+from infobench.cluster.problem import Problem
+from infobench.kernels.compile import readonly
+from infobench.search.found import NOWHERE
+from infobench.search.pairs import Pairs
 
 
 class TooFewRowsError(ValueError):
@@ -23,37 +25,40 @@ class Clustering(NamedTuple):
 
 
 def lloyd(
-    assigner: Assigner, centres: np.ndarray, most_passes: int, least_shift: float
+    problem: Problem, centres: np.ndarray, most_passes: int, least_shift: float
 ) -> Clustering:
     """Assign and recentre until no label changes, or Σ D(new centre‖old) ≤ `least_shift`."""
-    problem, count = assigner.problem, len(centres)
+    count = len(centres)
     centres_of, each = centroids(problem, count), np.arange(count)
     centres = np.asarray(centres, problem.rows.dtype)
     labels = np.full(len(problem.weights), NOWHERE)
     for passes in range(1, most_passes + 1):
-        previous, (labels, had_empty) = labels, partition(assigner, centres)
+        previous, (labels, had_empty) = labels, partition(problem, centres)
         if np.array_equal(labels, previous):
             if had_empty:
                 break
             return Clustering(centres, labels, passes)
         old, centres = centres, centres_of(labels)
-        if least_shift and Costs(problem.divergence, centres, old)(each, each).sum() <= least_shift:
+        if (
+            least_shift
+            and Pairs(problem.divergence, centres, readonly(old))(each, each).sum() <= least_shift
+        ):
             break
-    return Clustering(*_without_empty_clusters(assigner, centres, centres_of), passes)
+    return Clustering(*_without_empty_clusters(problem, centres, centres_of), passes)
 
 
-def partition(assigner: Assigner, centres: np.ndarray) -> tuple[np.ndarray, bool]:
+def partition(problem: Problem, centres: np.ndarray) -> tuple[np.ndarray, bool]:
     """Each row's nearest centre, except that a costly row fills each empty cluster, if any.
 
     A row that is infinitely far from every centre is tied, and so goes to the first.
     """
-    labels = assigner.nearest(centres)
+    labels = problem.nearest.labels(centres)
     labels[labels == NOWHERE] = 0
     sizes = np.bincount(labels, minlength=len(centres))
     empty = list(np.flatnonzero(sizes == 0))
     if not empty:
         return labels, False
-    costs = assigner.costs(centres, labels)
+    costs = problem.nearest.costs(centres, labels)
     for row in np.argsort(-costs, kind="stable"):
         if sizes[labels[row]] > 1:
             sizes[labels[row]] -= 1
@@ -64,17 +69,17 @@ def partition(assigner: Assigner, centres: np.ndarray) -> tuple[np.ndarray, bool
 
 
 def _without_empty_clusters(
-    assigner: Assigner, centres: np.ndarray, centres_of: Callable[[np.ndarray], np.ndarray]
+    problem: Problem, centres: np.ndarray, centres_of: Callable[[np.ndarray], np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The last assignment. If it leaves a centre with no row, the iteration has to go on."""
     for _ in range(len(centres) + 100):
-        labels, had_empty = partition(assigner, centres)
+        labels, had_empty = partition(problem, centres)
         if not had_empty:
             return centres, labels
         old, centres = centres, centres_of(labels)
         if np.array_equal(centres, old):
             break
     raise TooFewRowsError(
-        f"{assigner.problem.divergence.name} tells fewer than n_clusters={len(centres)} rows of X "
+        f"{problem.divergence.name} tells fewer than n_clusters={len(centres)} rows of X "
         "apart; ask for fewer clusters, or rescale the rows if its values overflow"
     )

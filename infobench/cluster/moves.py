@@ -14,8 +14,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from infobench.cluster.entries import group_sums
 from infobench.cluster.problem import Problem
+from infobench.cluster.sums import group_sums
 from infobench.divergences.bregman import LOG_RATIO, generalized_kl
 from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel, readonly

@@ -5,11 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from infobench.cluster.entries import Entries, group_sums
-from infobench.divergences.inputs import Rows, is_sparse
+from infobench.cluster.sums import group_sums
 from infobench.divergences.record import Divergence
 from infobench.kernels.lanes import Lanes, where
 from infobench.kernels.pointwise import Pointwise
+from infobench.rows.entries import Entries, column_means
+from infobench.rows.inputs import Rows, is_sparse
+from infobench.search.centres import NearestCentre
 
 
 def _differs(x: Lanes, _: Lanes, value: Lanes) -> Lanes:
@@ -40,16 +42,11 @@ class Problem:
     @cached_property
     def mean(self) -> np.ndarray:
         """The rows' mean, without their weights, so that light rows leave a mark on it."""
-        return self._column_sums(None) / len(self.weights)
+        return column_means(self.rows)
 
     @cached_property
-    def reference(self) -> np.ndarray:
-        """A typical entry for each column, inside the domain: the mean, unless it is on an edge."""
-        domain = self.divergence.domain
-        edges = [edge for edge in (0.0, 1.0) if domain.is_edge(edge)]
-        on_edge = np.isin(self.mean, edges)
-        inside = self.mean[~on_edge]
-        return np.where(on_edge, inside.max() if inside.size else 0.5, self.mean)
+    def nearest(self) -> NearestCentre:
+        return NearestCentre(self.divergence, self.rows)
 
     @cached_property
     def pole_columns(self) -> dict[float, np.ndarray]:
@@ -81,7 +78,7 @@ class Problem:
         stored = len(self.weights) if every else self._column_sums(differs_from(0.0))
         return stored - self._column_sums(differs_from(value))
 
-    def _column_sums(self, feature: Pointwise | None) -> np.ndarray:
+    def _column_sums(self, feature: Pointwise) -> np.ndarray:
         count, width = self.rows.shape
         # Several groups, so that several threads can share the work.
         groups = min(max(self.entries.values.size // (width << 10), 1), 16)

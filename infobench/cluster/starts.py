@@ -5,14 +5,13 @@ from itertools import combinations
 
 import numpy as np
 
-from infobench.cluster.assignment import Assigner
 from infobench.cluster.centroids import centroids
-from infobench.cluster.entries import take
 from infobench.cluster.lloyd import lloyd
 from infobench.cluster.problem import Problem
 from infobench.divergences.bregman import sqeuclidean
-from infobench.divergences.domain import NON_NEGATIVE
-from infobench.divergences.inputs import as_dense, as_rows
+from infobench.rows.domain import NON_NEGATIVE
+from infobench.rows.entries import take
+from infobench.rows.inputs import as_dense, as_rows
 
 # How far a seed moves towards the mean, if rows would otherwise be infinitely far from it.
 _SOFTENING = 0.1
@@ -28,56 +27,55 @@ def softened(problem: Problem, centres: np.ndarray) -> np.ndarray:
     return centres + _SOFTENING * (problem.mean - centres)
 
 
-def plus_plus(assigner: Assigner, count: int, rng: np.random.Generator) -> np.ndarray:
-    return as_dense(take(assigner.problem.rows, seed_indices(assigner, count, rng)))
+def plus_plus(problem: Problem, count: int, rng: np.random.Generator) -> np.ndarray:
+    return as_dense(take(problem.rows, seed_indices(problem, count, rng)))
 
 
 def seed_indices(
-    assigner: Assigner, count: int, rng: np.random.Generator, trials: int | None = None
+    problem: Problem, count: int, rng: np.random.Generator, trials: int | None = None
 ) -> np.ndarray:
     """Bregman k-means++: each seed is drawn in proportion to its divergence from those before.
 
     As in scikit-learn, the best of 2 + ln k draws is kept, unless `trials` says how many.
     """
-    problem, trials = assigner.problem, trials or 2 + int(math.log(count))
+    trials = trials or 2 + int(math.log(count))
     weights = problem.weights
     seeds: list[int] = []
     nearest = np.full(len(weights), np.inf)
     for step in range(count):
         drawn = _draw(rng, weights, nearest, seeds, trials if step else 1)
-        values = assigner.estimates(softened(problem, as_dense(take(problem.rows, drawn))))
+        values = problem.nearest.estimates(softened(problem, as_dense(take(problem.rows, drawn))))
         best = _cheapest(np.minimum(values, nearest, out=values), weights)
         nearest = values[best]
         seeds.append(drawn[best])
     return np.array(seeds)
 
 
-def hellinger(assigner: Assigner, count: int, rng: np.random.Generator) -> np.ndarray:
+def hellinger(problem: Problem, count: int, rng: np.random.Generator) -> np.ndarray:
     """Chaudhuri and McGregor's start: the centroids of Euclidean k-means on the square roots."""
-    problem = assigner.problem
     try:
         NON_NEGATIVE.check(problem.rows, "X")
     except ValueError:
         raise ValueError(
             "init='hellinger' takes square roots, but X has a negative entry"
         ) from None
-    roots = Assigner(Problem(sqeuclidean, as_rows(problem.rows**0.5, "X"), problem.weights))
+    roots = Problem(sqeuclidean, as_rows(problem.rows**0.5, "X"), problem.weights)
     labels = lloyd(roots, plus_plus(roots, count, rng), _HELLINGER_PASSES, 0.0).labels
     return centroids(problem, count)(labels)
 
 
-def sampling(assigner: Assigner, count: int, rng: np.random.Generator) -> np.ndarray:
+def sampling(problem: Problem, count: int, rng: np.random.Generator) -> np.ndarray:
     """Ackermann, Blömer and Sohler's recursion under a budget: a heuristic.
 
     For the next centre it tries the centroids of a sample's subsets, drops the half of the rows
     nearest the centres so far, and tries again. Of all these branches it follows the cheapest.
     """
-    problem, size = assigner.problem, max(_POOL, _POOL_PER_CLUSTER * count)
+    pool, size = problem, max(_POOL, _POOL_PER_CLUSTER * count)
     if len(problem.weights) > size:
         drawn = rng.choice(len(problem.weights), size, p=problem.weights / problem.weights.sum())
         kept, times = np.unique(drawn, return_counts=True)
-        assigner = Assigner(Problem(problem.divergence, take(problem.rows, kept), times / size))
-    pool, subsets = assigner.problem, np.array(list(combinations(range(_DRAWN), _AVERAGED)))
+        pool = Problem(problem.divergence, take(problem.rows, kept), times / size)
+    subsets = np.array(list(combinations(range(_DRAWN), _AVERAGED)))
     weights, chosen = pool.weights, []
     nearest = np.full(len(weights), np.inf)
     for step in range(count):
@@ -89,7 +87,7 @@ def sampling(assigner: Assigner, count: int, rng: np.random.Generator) -> np.nda
         groups = np.arange(len(members)) // _AVERAGED
         sample = Problem.unweighted(pool.divergence, take(pool.rows, members))
         candidates = centroids(sample, len(members) // _AVERAGED)(groups)
-        values = assigner.estimates(softened(problem, candidates))
+        values = pool.nearest.estimates(softened(problem, candidates))
         best = _cheapest(np.minimum(values, nearest, out=values), weights)
         nearest = values[best]
         chosen.append(candidates[best].copy())

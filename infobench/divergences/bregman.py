@@ -2,17 +2,10 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from infobench.divergences.domain import (
-    NON_NEGATIVE,
-    POSITIVE,
-    REALS,
-    SIMPLEX,
-    UNIT_INTERVAL,
-    Domain,
-)
 from infobench.divergences.forms import (
     DIFFERENCE,
     ENTRY,
@@ -37,6 +30,14 @@ from infobench.kernels.elementary import (
 )
 from infobench.kernels.lanes import Lanes, fma, maximum, minimum, where
 from infobench.kernels.pointwise import Pointwise
+from infobench.rows.domain import (
+    NON_NEGATIVE,
+    POSITIVE,
+    REALS,
+    SIMPLEX,
+    UNIT_INTERVAL,
+    Domain,
+)
 
 
 def separable_bregman(
@@ -52,7 +53,8 @@ def separable_bregman(
     """The record for a term and its `gradient_gap`, φ′(q) − φ′(c) as a function of q and c."""
     form = centred(term, (DIFFERENCE,), (gradient_gap,), term_cost, error=error)
     forms = (form, plain) if plain else (form,)
-    return Divergence(name, domain, (TermSum(term),), forms, term_cost, generator=generator)
+    declared: Any = {"monotone": True, "generator": generator, "centroid": "mean"}
+    return Divergence(name, domain, (TermSum(term),), forms, term_cost, **declared)
 
 
 def _square_term(p: Lanes, q: Lanes) -> Lanes:
@@ -67,6 +69,8 @@ sqeuclidean = Divergence(
     (squared_gap(_SQUARE_TERM, DIFFERENCE, 0.7),),
     term_cost=0.7,
     symmetric=True,
+    monotone=True,
+    centroid="mean",
     generator=SeparableGenerator.quiet(
         np.square, lambda x: 2 * x, lambda x: np.full_like(x, 2.0), lambda y: y / 2
     ),

@@ -1,7 +1,9 @@
 """Divergences by name."""
 
+import copyreg
 from collections.abc import Callable
 from difflib import get_close_matches
+from typing import Any
 
 from infobench.divergences import bregman, f_divergences, powers, renyi
 from infobench.divergences.record import Divergence
@@ -57,3 +59,13 @@ def divergence(name: str | Divergence) -> Divergence:
     nearest = [by_stem[stem] for stem in get_close_matches(head.lower(), by_stem, cutoff=0.5)]
     hint = "the nearest known" if nearest else "known"
     raise ValueError(f"unknown divergence {name!r}; {hint}: {', '.join(nearest or known)}")
+
+
+def _reduced(record: Divergence) -> tuple[Any, ...]:
+    """A record holds compiled code, so a pickle holds its recipe, or else its name."""
+    if record.swapped:
+        return getattr, (record.reversed, "reversed")
+    return record.recipe or (divergence, (record.name,))
+
+
+copyreg.pickle(Divergence, _reduced)

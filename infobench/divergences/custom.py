@@ -11,7 +11,6 @@ import numpy as np
 lazy from numpy.polynomial.legendre import leggauss
 
 from infobench.divergences.bregman import separable_bregman
-from infobench.divergences.domain import REALS, SIMPLEX, Domain
 from infobench.divergences.forms import ENTRY, FORMULA_ERROR, Side, expanded
 from infobench.divergences.generators import Elementwise, SeparableGenerator
 from infobench.divergences.probing import (
@@ -29,6 +28,7 @@ from infobench.kernels.elementary import log_ratio, mean_decay, times_exp
 from infobench.kernels.lanes import Lanes, fma, maximum, minimum, rarely, where
 from infobench.kernels.pointwise import Pointwise
 from infobench.kernels.user_functions import UserFunction
+from infobench.rows.domain import REALS, SIMPLEX, Domain
 
 # Users' formulas are rougher than ours, so a form may cancel less of them.
 _TERM_ERROR = 1e-12
@@ -253,7 +253,8 @@ def f_divergence(
     largest = float(at_zero - at_one + slope_at_infinity)
     build = partial(f_divergence, at_zero=at_zero, slope_at_infinity=slope_at_infinity, name=name)
     recipe = (build, (function.portable,))
-    return Divergence(name, SIMPLEX, (TermSum(Pointwise(term)),), maximum=largest, recipe=recipe)
+    stages = (TermSum(Pointwise(term)),)
+    return Divergence(name, SIMPLEX, stages, monotone=True, maximum=largest, recipe=recipe)
 
 
 def _tail(function: Scalar) -> Callable[[Lanes, Lanes], Lanes]:

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from infobench.divergences.bregman import LOG, LOG_RATIO, RECIPROCAL
-from infobench.divergences.domain import SIMPLEX
 from infobench.divergences.forms import (
     DIFFERENCE,
     ENTRY,
@@ -31,8 +30,9 @@ from infobench.kernels.elementary import (
     split_log_ratio,
 )
 from infobench.kernels.lanes import Lanes, fma, maximum, minimum, rarely, sqrt, where
+from infobench.kernels.microkernel import Product
 from infobench.kernels.pointwise import Pointwise
-from infobench.kernels.products import Product
+from infobench.rows.domain import SIMPLEX
 
 
 def _sech(x: np.ndarray) -> np.ndarray:
@@ -120,15 +120,16 @@ js = Divergence(
             entry_cost=2.0,
             scale=0.25,
             absolute_error=lambda dtype, depth, rounding: 8 * depth * _TINIEST,
-            suits_clusters=True,
+            suits_clumps=True,
             has_float32=False,
         ),
     ),
     term_cost=5.0,
     symmetric=True,
+    monotone=True,
     maximum=LN2,
     spectrum=lambda omega: _sech(np.pi * omega) / (2 * (1 + 4 * omega**2)),
-    is_jensen_shannon=True,
+    centroid="least entropy gap",
 )
 jensenshannon = root_of(js, "jensenshannon", degree=1)
 
@@ -161,6 +162,7 @@ triangular = Divergence(
     ),
     term_cost=1.0,
     symmetric=True,
+    monotone=True,
     maximum=2.0,
     spectrum=lambda omega: _sech(np.pi * omega),
 )
@@ -181,8 +183,14 @@ total_variation = Divergence(
     (Form(Product(_absolute_step, rows=4), plain_sides(ENTRY), cost=0.09, scale=0.5),),
     term_cost=0.7,
     symmetric=True,
+    monotone=True,
     maximum=1.0,
 )
+
+
+def all_at_zero(omega: np.ndarray) -> np.ndarray:
+    """The spectrum whose whole weight, 1, is at ω = 0."""
+    return np.where(omega == 0, math.inf, 0.0)
 
 
 def _root_gap(p: Lanes, q: Lanes) -> Lanes:
@@ -198,7 +206,8 @@ def _root(x: Lanes, _: Lanes) -> Lanes:
     return sqrt(x)
 
 
-_HELLINGER_TERM, _ROOT_SIDE = Pointwise(_hellinger_term), Side((Pointwise(_root),), ENTRY)
+ROOT = Pointwise(_root)
+_HELLINGER_TERM, _ROOT_SIDE = Pointwise(_hellinger_term), Side((ROOT,), ENTRY)
 sqhellinger = Divergence(
     "sqhellinger",
     SIMPLEX,
@@ -209,8 +218,10 @@ sqhellinger = Divergence(
     ),
     term_cost=2.0,
     symmetric=True,
+    monotone=True,
     maximum=2.0,
-    is_hellinger=True,
+    spectrum=all_at_zero,
+    centroid="mean of roots",
 )
 hellinger = root_of(sqhellinger, "hellinger", degree=1)
 
@@ -247,6 +258,7 @@ jeffreys = Divergence(
     ),
     term_cost=3.0,
     symmetric=True,
+    monotone=True,
 )
 
 
@@ -281,4 +293,5 @@ chi_square = Divergence(
         ),
     ),
     term_cost=1.2,
+    monotone=True,
 )

@@ -7,8 +7,9 @@ import numpy as np
 
 from infobench.divergences.sums import Link
 from infobench.kernels.lanes import Lanes, fma
+from infobench.kernels.microkernel import Product
 from infobench.kernels.pointwise import Pointwise
-from infobench.kernels.products import DOT, PackedMatrix, Product
+from infobench.kernels.products import DOT, PackedMatrix
 
 # The relative error of a term or a feature in float64, and of one that goes through exp(r·ln x).
 FORMULA_ERROR, POWER_ERROR = 1e-14, 2e-13
@@ -83,9 +84,8 @@ class Form:
     is_centre_free: bool = False
     # Or else: from the rows' width, the reference of all entries and the product's parameter.
     level: Callable[[int], tuple[float, float]] = _no_level
-    # Whether it is accurate within a tight cluster of rows, if it is given that cluster alone.
-    suits_clusters: bool = False
-    factor: Factor | None = None
+    # Whether it is accurate within a tight clump of rows, if it is given that clump alone.
+    suits_clumps: bool = False
     has_float32: bool = True
 
 
@@ -105,7 +105,7 @@ def centred(
     """The form of a term with t(p, q) = t(p, c) + t(c, q) + scale · Σ left(p, c)·right(q, c).
 
     Bregman's three-point identity has this shape, and so has the α family's. With c the rows'
-    mean, tight clusters cancel no more than wide ones. The identity also bounds each product
+    mean, tight clumps cancel no more than wide ones. The identity also bounds each product
     by t(p, c) + t(c, q) + t(p, q), so the offsets alone bound the rounding error.
 
     At a pole v, where t(c, v) is infinite, a finite value needs the other entry to be v too.
@@ -120,7 +120,7 @@ def centred(
         offset_error=2 * error,
         absolute_error=_underflow_error,
         is_centred=True,
-        suits_clusters=True,
+        suits_clumps=True,
     )
 
 

@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from infobench.divergences.forms import Form, Side
-from infobench.divergences.inputs import Rows
 from infobench.divergences.sums import Link, mixture, segments
 from infobench.kernels.compile import kernel
 from infobench.kernels.elementary import decay, log, log1p, log_ratio
 from infobench.kernels.lanes import Lanes, fma, maximum, rarely, where
+from infobench.kernels.microkernel import Product
 from infobench.kernels.pointwise import BATCH, PADDING, Pointwise, evaluate
-from infobench.kernels.products import Product
+from infobench.rows.inputs import Rows
 
 # These stand for ln 0 and for ln ∞. They stay finite, and their sum is still as good as ln 0.
 _NOTHING, _POLE = -1e300, 1e290

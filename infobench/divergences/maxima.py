@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from infobench.divergences.inputs import Rows
 from infobench.kernels.compile import kernel, readonly
+from infobench.rows.inputs import Rows
 
 # The share by which rounding, in the rows' sums and in ours, can pass a maximum. Rows that pass
 # it by more do not sum to 1, and keep their value. Each is well within its accuracy promise.

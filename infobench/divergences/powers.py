@@ -9,7 +9,6 @@ from numbers import Real
 import numpy as np
 
 from infobench.divergences.bregman import generalized_kl, itakura_saito, separable_bregman
-from infobench.divergences.domain import NON_NEGATIVE, POSITIVE, SIMPLEX
 from infobench.divergences.forms import (
     ENTRY,
     POWER_ERROR,
@@ -34,6 +33,7 @@ from infobench.kernels.elementary import (
 )
 from infobench.kernels.lanes import Lanes, fma, maximum, minimum, where
 from infobench.kernels.pointwise import Pointwise
+from infobench.rows.domain import NON_NEGATIVE, POSITIVE, SIMPLEX
 
 _LARGEST_ORDER = 1e100
 # Nanoseconds for the term, and for one power.
@@ -194,5 +194,6 @@ def _alpha(a: float) -> Divergence:
         forms,
         _TERM_COST,
         symmetric=a == 0,
+        monotone=True,
         maximum=largest,
     )

@@ -10,9 +10,9 @@ from numba.core import cgutils
 lazy from numpy.polynomial import Chebyshev, Polynomial
 lazy from numpy.polynomial.chebyshev import chebvander
 
-from infobench.divergences.domain import Domain
 from infobench.divergences.generators import Elementwise
 from infobench.kernels.lanes import Lanes, Variable, fma, maximum, minimum, rarely, where
+from infobench.rows.domain import Domain
 
 type Scalar = Callable[[float], float]
 type OnLanes = Callable[[Lanes], Lanes]

@@ -1,7 +1,8 @@
 """Quadratic forms (p − q)ᵀA(p − q), evaluated as ‖(p − q)L‖² with A = LLᵀ."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -9,35 +10,29 @@ import numpy as np
 lazy from scipy.spatial.distance import cdist
 
 from infobench.divergences.bregman import sqeuclidean
-from infobench.divergences.containers import (
+from infobench.divergences.forms import DOT_COST, Factor
+from infobench.divergences.generators import QuadraticGenerator
+from infobench.divergences.record import Divergence
+from infobench.divergences.sums import WholeRows
+from infobench.kernels.blas import single_threaded_blas
+from infobench.kernels.products import PackedMatrix
+from infobench.rows.containers import (
     is_labelled,
     labels_along,
     square,
     unwrapped,
 )
-from infobench.divergences.domain import REALS
-from infobench.divergences.forms import DOT_COST, Factor
-from infobench.divergences.generators import QuadraticGenerator
-from infobench.divergences.inputs import Rows, as_dense, as_rows, as_rows_or_vector
-from infobench.divergences.record import Divergence
-from infobench.kernels.blas import single_threaded_blas
-from infobench.kernels.products import PackedMatrix
+from infobench.rows.domain import REALS
+from infobench.rows.inputs import as_dense, as_rows, as_rows_or_vector
 
 # A is dense, and its eigendecomposition takes about two minutes at this size.
 MOST_COORDINATES = 10_000
 
 
-@dataclass(frozen=True, eq=False)
-class _FactoredNorm:
-    factor: PackedMatrix
-
-    def values(self, X: Rows, Y: Rows, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            # Halved, so that the difference cannot overflow.
-            p, q = (0.5 * as_dense(rows).astype(np.float64) for rows in (X[i], Y[j]))
-            image = self.factor.after(p - q)
-            values = 4 * np.einsum("ij,ij->i", image, image)
-        return np.where(np.isnan(values), np.inf, values)  # overflows of opposite signs
+def _squared_norm(factor: PackedMatrix, p: np.ndarray, q: np.ndarray) -> np.ndarray:
+    image = factor.after(0.5 * p - 0.5 * q)  # halved, so that the difference cannot overflow
+    values = 4 * np.einsum("ij,ij->i", image, image)
+    return np.where(np.isnan(values), np.inf, values)  # overflows of opposite signs
 
 
 def sqmahalanobis(A: Any) -> Divergence:
@@ -66,10 +61,12 @@ def sqmahalanobis(A: Any) -> Divergence:
     return Divergence(
         "sqmahalanobis",
         replace(REALS, labels=tuple(A.columns)) if labels_along(A, -1) is not None else REALS,
-        (_FactoredNorm(factor.packed),),
-        (replace(sqeuclidean.forms[0], factor=factor),),
+        (WholeRows(partial(_squared_norm, factor.packed)),),
+        sqeuclidean.forms,
         term_cost=3.0 + DOT_COST * factor.matrix.shape[1],
         symmetric=True,
+        centroid="mean",
+        factor=factor,
         generator=QuadraticGenerator(matrix),
         recipe=(sqmahalanobis, (A.copy() if is_labelled(A) else given,)),
         width=len(matrix),

@@ -4,21 +4,20 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from infobench.divergences.containers import aligned, unwrapped
-from infobench.divergences.domain import Domain
-from infobench.divergences.forms import Form
+from infobench.divergences.forms import Factor, Form
 from infobench.divergences.generators import Elementwise, Generator
-from infobench.divergences.inputs import Rows, alike, as_rows_or_vector, is_sparse
+from infobench.divergences.long_rows import against_one_row
 from infobench.divergences.maxima import SURELY_BELOW, cap
-from infobench.divergences.one_row import against_one_row
 from infobench.divergences.sums import Link, Stage, TermSum
 from infobench.kernels.pointwise import Pointwise
 from infobench.kernels.threads import run_tasks, spans
-lazy from infobench.divergences.catalogue import divergence
+from infobench.rows.containers import aligned, unwrapped
+from infobench.rows.domain import Domain
+from infobench.rows.inputs import Rows, alike, as_rows_or_vector, is_sparse
 
 _FLOAT64 = np.dtype(np.float64)
 _ENTRIES_PER_TASK = 1 << 17
@@ -33,15 +32,18 @@ class Divergence:
     name : str
     domain : Domain
     symmetric : bool
+    monotone : bool
+        Whether D is a sum of terms, each of which grows as either entry moves away from the other.
     maximum : float
         The largest value between distributions; infinite if there is none.
     generator : SeparableGenerator, QuadraticGenerator or None
         The φ of a Bregman divergence. If `swapped`, this is D_φ with its arguments exchanged.
+    square : Divergence or None
+        The sum of terms whose square root this is.
     spectrum : function or None
-        The κ with D = Σ ∫ |√p·exp(iω ln p) − √q·exp(iω ln q)|² κ(ω) dω. With `is_hellinger`,
-        all of its weight is at ω = 0.
-    is_jensen_shannon : bool
-        Whether D is the entropy of the midpoint less the mean of the two entropies.
+        The κ with D = Σ ∫ |√p·exp(iω ln p) − √q·exp(iω ln q)|² κ(ω) dω.
+    centroid : str or None
+        Which of k-means' rules gives the c with the least Σ D(row‖c).
 
     Examples
     --------
@@ -56,18 +58,21 @@ class Divergence:
     domain: Domain
     # Stable evaluation; a pair goes to the next stage if one gives NaN.
     stages: tuple[Stage, ...]
-    # For dense matrices. Searches and k-means build on the first, if it is centred.
+    # For dense matrices. Filters and trees build on the one that is `centred`, if any.
     forms: tuple[Form, ...] = ()
     # Nanoseconds for one coordinate of a pair in the first stage.
     term_cost: float = 4.0
     # For sparse matrices, if the first stage is ill-conditioned for rows that share little.
     overlap: TermSum | None = None
     symmetric: bool = False
+    monotone: bool = False
     maximum: float = math.inf
     generator: Generator | None = None
     spectrum: Elementwise | None = None
-    is_hellinger: bool = False
-    is_jensen_shannon: bool = False
+    square: Divergence | None = None
+    centroid: Literal["mean", "mean of roots", "least entropy gap"] | None = None
+    # Of a quadratic form, whose `forms` take the rows times this.
+    factor: Factor | None = None
     # The fields above describe the unswapped divergence; the properties below, this one.
     swapped: bool = False
     # A function and its arguments that build the unswapped record again, if its name does not.
@@ -93,13 +98,26 @@ class Divergence:
         """The divergence with its arguments swapped."""
         if self.symmetric:
             return self
-        opposite = replace(self, name=f"reverse:{self.name}", swapped=True)
+        square = self.square and self.square.reversed
+        opposite = replace(self, name=f"reverse:{self.name}", swapped=True, square=square)
         opposite.__dict__["reversed"] = self
         return opposite
 
+    @cached_property
+    def centred(self) -> Form | None:
+        """The form that expands the term around any point, with its sides in this order."""
+        form = next((form for form in self.forms if form.is_centred), None)
+        return replace(form, sides=form.sides[::-1]) if form and self.swapped else form
+
+    @property
+    def gradient_gap(self) -> Pointwise:
+        """φ′(a) − φ′(b), for a separable Bregman divergence or its reverse."""
+        assert self.centred is not None
+        return self.centred.sides[not self.swapped].features[0]
+
     @property
     def term(self) -> Pointwise | None:
-        """The per-coordinate term t with D = link(Σ t(pₖ, qₖ)); None for a quadratic form."""
+        """The per-coordinate term t with D = link(Σ t(pₖ, qₖ)); None if D is no such sum."""
         return self._term_sum.term if self._term_sum else None
 
     @property
@@ -153,11 +171,6 @@ class Divergence:
 
     def __repr__(self) -> str:
         return f"<divergence {self.name}>"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        if self.swapped:
-            return getattr, (self.reversed, "reversed")
-        return self.recipe or (divergence, (self.name,))
 
     def __deepcopy__(self, memo: Any) -> Divergence:
         return self

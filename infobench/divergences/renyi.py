@@ -6,7 +6,6 @@ from fractions import Fraction
 from functools import lru_cache
 
 from infobench.divergences.bregman import kl
-from infobench.divergences.domain import SIMPLEX
 from infobench.divergences.f_divergences import sqhellinger
 from infobench.divergences.forms import DOT_COST, Form, Side
 from infobench.divergences.log_sums import LogSumExp, log_sum_form
@@ -17,6 +16,7 @@ from infobench.kernels.elementary import log1p, log_ratio, power, power_parts
 from infobench.kernels.lanes import Lanes, where
 from infobench.kernels.pointwise import Pointwise
 from infobench.kernels.products import DOT
+from infobench.rows.domain import SIMPLEX
 
 # Each side's powers are lifted by this, so that their products cannot underflow.
 _LIFT = 2.0**50

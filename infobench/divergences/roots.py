@@ -52,7 +52,8 @@ def root_of(
         stages,
         forms,
         square.term_cost,
-        symmetric=True,
+        symmetric=square.symmetric,
+        square=square if weight is None else None,
         maximum=math.sqrt(square.maximum),
     )
 

@@ -1,6 +1,7 @@
 """Stable evaluation: a non-negative term, summed over the coordinates of chosen pairs of rows."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any, NamedTuple, Protocol
@@ -8,11 +9,11 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numba import types
 
-from infobench.divergences.domain import Domain, all_valid
-from infobench.divergences.inputs import Rows, is_sparse
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.lanes import Lanes, fma
 from infobench.kernels.pointwise import BATCH, PADDING, Pointwise, evaluate
+from infobench.rows.domain import Domain, all_valid
+from infobench.rows.inputs import Rows, as_dense, is_sparse
 
 # Past this weight, a mass that comes from the rows' own sums is too coarse for a matrix.
 LARGEST_WEIGHT = 1000
@@ -23,6 +24,17 @@ class Stage(Protocol):
 
     def values(self, X: Rows, Y: Rows, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         """The divergences of X[i] from Y[j], in float64."""
+
+
+@dataclass(frozen=True)
+class WholeRows:
+    """The `Stage` of a divergence that is no sum: a function of paired, dense float64 rows."""
+
+    function: Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+    @np.errstate(all="ignore")
+    def values(self, X: Rows, Y: Rows, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+        return self.function(*(as_dense(rows).astype(np.float64) for rows in (X[i], Y[j])))
 
 
 @dataclass(frozen=True)
@@ -168,6 +180,7 @@ def _merge(
     y_starts: np.ndarray,
     y_ends: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Lay pairs of sparse rows side by side, over the columns where either has an entry."""
     count, room, past = len(x_starts), 0, np.iinfo(np.int64).max
     for pair in range(count):
         room += x_ends[pair] - x_starts[pair] + y_ends[pair] - y_starts[pair]
@@ -188,6 +201,7 @@ def _merge(
 
 @kernel
 def _one_pair(p: np.ndarray, q: np.ndarray, settings: tuple[Any, ...]) -> float:
+    """The value for two vectors, or NaN if they are not plainly in the domain."""
     term, link, mass_term, low, high, slack = settings
     size = p.size
     if size != q.size or size == 0:

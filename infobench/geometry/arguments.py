@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from infobench.divergences import catalogue
-from infobench.divergences.containers import (
+from infobench.divergences.record import Divergence
+from infobench.kernels.memory import allocate
+from infobench.rows.containers import (
     aligned,
     is_labelled,
     unwrapped,
 )
-from infobench.divergences.inputs import alike, as_rows, as_rows_or_vector, is_sparse
-from infobench.divergences.record import Divergence
-from infobench.kernels.memory import allocate
+from infobench.rows.inputs import alike, as_rows, as_rows_or_vector, is_sparse
 
 
 def as_bregman(divergence: str | Divergence) -> Divergence:

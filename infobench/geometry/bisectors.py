@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from infobench.divergences.containers import aligned
 from infobench.divergences.record import Divergence
 from infobench.geometry.arguments import (
     as_bregman,
@@ -16,6 +15,7 @@ from infobench.geometry.arguments import (
     same_width,
 )
 from infobench.geometry.charts import Chart, inner, values
+from infobench.rows.containers import aligned
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 lazy from scipy.optimize.elementwise import find_root
 
-from infobench.divergences.domain import Domain
 from infobench.divergences.generators import QuadraticGenerator
 from infobench.divergences.record import Divergence
 from infobench.kernels.bisection import bisect
 from infobench.kernels.compile import readonly
+from infobench.rows.domain import Domain
 
 # A domain that reaches this far ends only because the floats do.
 _UNBOUNDED = 1e30

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from infobench.divergences.containers import aligned
 from infobench.divergences.generators import QuadraticGenerator
-from infobench.divergences.inputs import alike, as_rows, as_rows_or_vector
 from infobench.divergences.record import Divergence
 from infobench.geometry.arguments import as_bregman, as_sites, labels_of
 from infobench.geometry.bisectors import finite_slopes
 from infobench.geometry.charts import Chart, inner, values
-from infobench.geometry.lifting import LowerHull, first_copies, lower_hull
+from infobench.geometry.lifting import LowerHull, lower_hull
 from infobench.kernels.arguments import whole_number
-from infobench.tiles.tile import Tile
-from infobench.tiles.walk import tile_source, walk
+from infobench.rows.containers import aligned
+from infobench.rows.distinct import distinct_rows
+from infobench.rows.inputs import alike, as_rows, as_rows_or_vector
+from infobench.search.centres import NearestCentre
 
 
 class Voronoi:
@@ -53,27 +53,15 @@ class Voronoi:
         self.power_weights = inner(self.power_centres, self.power_centres) - levels
 
     def locate(self, X: Any) -> Any:
-        """The number of the cell that holds a point, or each row. Of equal sites, the first."""
+        """The number of the cell that holds a point, or each row. Of equally near, the first."""
         names = ("sites", "X")
         X = aligned(self._labels, X, names, axes=(-1,))
         self.divergence.domain.check_labels(X, "X")
         rows, is_vector = as_rows_or_vector(X, "X")
-        sites, rows = alike(as_rows(self.sites[self._distinct], "sites"), rows, names)
+        _, rows = alike(as_rows(self.sites[:1], "sites"), rows, names)
         self.divergence.check(rows, "X")
-
-        def nearest(tile: Tile, block: np.ndarray) -> tuple[slice, np.ndarray, np.ndarray]:
-            block = block[: tile.shape[0], : tile.shape[1]]
-            return tile.rows, block.min(axis=1), block.argmin(axis=1) + tile.columns.start
-
-        least, cells = np.full(rows.shape[0], np.inf), np.zeros(rows.shape[0], np.intp)
-        shape = rows.shape[0], sites.shape[0]
-        tiles = (
-            walk([tile_source(self.divergence, rows, sites)], shape, nearest) if shape[0] else ()
-        )
-        for span, value, cell in tiles:
-            better = (value < least[span]) | ((value == least[span]) & (cell < cells[span]))
-            least[span][better], cells[span][better] = value[better], cell[better]
-        return int(self._distinct[cells[0]]) if is_vector else self._distinct[cells]
+        cells = NearestCentre(self.divergence, rows).labels(self.sites).clip(min=0)
+        return int(cells[0]) if is_vector else cells
 
     @cached_property
     def vertices(self) -> np.ndarray:
@@ -81,7 +69,7 @@ class Voronoi:
         hull = self._hull
         if not (hull.is_full and hull.rank):
             return np.empty((0, self.sites.shape[1]))
-        corners = hull.points(hull.slopes[first_copies(hull.slopes)])
+        corners = hull.points(hull.slopes[distinct_rows(hull.slopes)])
         return corners[~np.isnan(corners[:, 0])]
 
     def halfspaces(self, cell: int) -> tuple[np.ndarray, np.ndarray]:
@@ -106,10 +94,6 @@ class Voronoi:
         order = np.argsort(corners)
         starts = np.searchsorted(corners[order], np.arange(len(self.sites) + 1))
         return order // (self._hull.rank + 1), starts
-
-    @cached_property
-    def _distinct(self) -> np.ndarray:
-        return first_copies(self.sites)
 
     @cached_property
     def _hull(self) -> LowerHull:

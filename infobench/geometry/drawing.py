@@ -12,8 +12,6 @@ lazy from matplotlib.axes import Axes
 lazy from matplotlib.collections import LineCollection
 lazy from matplotlib.patches import Polygon
 
-from infobench.divergences.domain import SIMPLEX
-from infobench.divergences.inputs import as_rows_or_vector
 from infobench.divergences.record import Divergence
 from infobench.geometry import tracing
 from infobench.geometry.arguments import as_bregman, as_pair, as_point, as_sites, dense_copy
@@ -23,6 +21,8 @@ from infobench.geometry.diagrams import triangulate
 from infobench.geometry.geodesics import as_radius
 from infobench.geometry.lifting import lower_hull
 from infobench.geometry.tracing import TRIANGLE, Window
+from infobench.rows.domain import SIMPLEX
+from infobench.rows.inputs import as_rows_or_vector
 
 _OUTLINE = "infobench-simplex"
 

@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from infobench.divergences.containers import aligned, unwrapped
-from infobench.divergences.inputs import as_rows_or_vector
 from infobench.divergences.record import Divergence
 from infobench.geometry.arguments import (
     Points,
@@ -19,6 +17,8 @@ from infobench.geometry.arguments import (
 from infobench.geometry.charts import Chart, maximiser, values
 from infobench.kernels.bisection import bisect
 from infobench.kernels.threads import run_tasks, spans
+from infobench.rows.containers import aligned, unwrapped
+from infobench.rows.inputs import as_rows_or_vector
 
 _ENTRIES_PER_TASK = 1 << 15
 

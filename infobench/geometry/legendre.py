@@ -5,10 +5,7 @@ from typing import Any
 import numpy as np
 lazy import pandas as pd
 
-from infobench.divergences.containers import labels_along, unwrapped
-from infobench.divergences.domain import Domain
 from infobench.divergences.generators import QuadraticGenerator
-from infobench.divergences.inputs import as_rows_or_vector
 from infobench.divergences.quadratic import MOST_COORDINATES, sqmahalanobis
 from infobench.divergences.record import Divergence
 from infobench.geometry.arguments import (
@@ -22,6 +19,9 @@ from infobench.geometry.arguments import (
 from infobench.geometry.charts import inner, maximiser
 from infobench.kernels.memory import allocate
 from infobench.kernels.threads import spans
+from infobench.rows.containers import labels_along, unwrapped
+from infobench.rows.domain import Domain
+from infobench.rows.inputs import as_rows_or_vector
 
 _ENTRIES_PER_BLOCK = 1 << 20
 # The gradient is infinite at the edge of some domains.

@@ -8,6 +8,7 @@ lazy from scipy.spatial import ConvexHull, QhullError
 from infobench.divergences.generators import QuadraticGenerator
 from infobench.geometry.charts import Chart, values
 from infobench.kernels.blas import single_threaded_blas
+from infobench.rows.distinct import distinct_rows
 
 # By the dimension that the sites span. Random sites give a few million simplices at each limit.
 MOST_SITES = {1: 2_000_000, 2: 2_000_000, 3: 500_000, 4: 50_000, 5: 5_000, 6: 1_000, 7: 200, 8: 80}
@@ -75,7 +76,7 @@ def lower_hull(chart: Chart, sites: np.ndarray) -> LowerHull:
     if not np.isfinite(heights).all():
         raise ValueError(f"{chart.divergence.name} overflows between these sites; rescale them")
     # Only a singular form may give different sites the same gradient; otherwise it is rounding.
-    distinct = first_copies(
+    distinct = distinct_rows(
         coordinates if isinstance(chart.generator, QuadraticGenerator) else sites
     )
     with single_threaded_blas():
@@ -100,15 +101,6 @@ def lower_hull(chart: Chart, sites: np.ndarray) -> LowerHull:
     simplices.sort(axis=1)
     order = np.lexsort(simplices.T[::-1])
     return LowerHull(chart, origin, offsets, heights, simplices[order], slopes[order])
-
-
-def first_copies(rows: np.ndarray) -> np.ndarray:
-    """The numbers of the rows that equal no earlier one, in order."""
-    if not rows.shape[1]:
-        return np.zeros(1, np.intp)
-    order = np.lexsort(rows.T)
-    changes = (rows[order[1:]] != rows[order[:-1]]).any(axis=1)
-    return np.sort(order[np.append(True, changes)])
 
 
 def _rounding(chart: Chart, sites: np.ndarray) -> np.ndarray:

@@ -13,7 +13,8 @@ import numba
 from numba.core.caching import FunctionCache
 
 _PACKAGE = Path(__file__).parents[1]
-_BASE_LAYERS = ("kernels", "divergences", "tiles")
+# These go together, since a formula from one is traced into a routine of another.
+_BASE_LAYERS = ("kernels", "rows", "divergences", "tiles")
 _TOP_LAYERS = ("harness", "claims", "bench", "analyses", "cli")
 
 
@@ -21,7 +22,8 @@ _TOP_LAYERS = ("harness", "claims", "bench", "analyses", "cli")
 def _sources_digest(layer: str) -> str:
     """A hash of every source file that the import rules let this layer reach."""
     everything = {path.parent.name for path in _PACKAGE.glob("*/__init__.py")}
-    folders = everything if layer in _TOP_LAYERS else {*_BASE_LAYERS, layer}
+    folders = {*_BASE_LAYERS} if layer in _BASE_LAYERS else {*_BASE_LAYERS, "search", layer}
+    folders = everything if layer in _TOP_LAYERS else folders
     return hashlib.sha256(b"".join(map(_folder_digest, sorted(folders)))).hexdigest()[:16]
 
 

@@ -1,7 +1,9 @@
-"""The inner loop of a `Product`: one strip of rows against a run of panels, in registers."""
+"""A `Product` and its inner loop: one strip of rows against a run of panels, in registers."""
 
 import math
 import operator
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache, reduce
 from typing import Any, NamedTuple
 
@@ -10,9 +12,54 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from infobench.kernels.lanes import FLOAT_TYPES, Lanes, Variable, fma, minimum, row_pointer, where
+from infobench.kernels.lanes import (
+    FLOAT_TYPES,
+    Lanes,
+    Variable,
+    fma,
+    minimum,
+    register_bytes,
+    row_pointer,
+    where,
+)
 from infobench.kernels.routines import routine
-lazy from infobench.kernels.products import Product
+
+# Coordinates per pass: a strip of the left side then stays in the first-level cache, and a block
+# of the right side in the second.
+DEPTH = 256
+
+
+def _add(a: Lanes, b: Lanes) -> Lanes:
+    return a + b
+
+
+@dataclass(frozen=True)
+class Product:
+    """totals[i, j] = the fold of `step(total, left[i, k], right[j, k], parameter)` over k.
+
+    `rows` × `vectors` totals are held in registers. A step takes `group` coordinates at once,
+    as lists, if that is above 1. float32 totals are moved into float64 ones by `merge` every
+    `run` coordinates, which bounds their rounding error.
+    """
+
+    step: Callable[..., Lanes]
+    rows: int = 6
+    vectors: int = 2
+    group: int = 1
+    run: int = 128
+    merge: Callable[[Lanes, Lanes], Lanes] = _add
+    identity: float = 0.0
+
+    def columns(self, dtype: np.dtype) -> int:
+        return self.vectors * register_bytes() // dtype.itemsize
+
+    def summation_error(self, depth: int, dtype: np.dtype) -> float:
+        """A bound on the rounding error of a sum, relative to the sum of its terms' sizes."""
+        run = self.run_length(dtype)
+        return min(depth, run) * float(np.finfo(dtype).epsneg) + (depth / run + 1) * 2.0**-53
+
+    def run_length(self, dtype: np.dtype) -> int:
+        return self.run if dtype == np.float32 else DEPTH
 
 
 class Arguments(NamedTuple):

@@ -4,70 +4,34 @@ The Jensen–Shannon matrix, the ordinary product and the (min, +) product diffe
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from infobench.kernels.compile import kernel, readonly
-from infobench.kernels.lanes import Lanes, fma, register_bytes
-from infobench.kernels.microkernel import microkernel
+from infobench.kernels.lanes import Lanes, fma
+from infobench.kernels.microkernel import DEPTH, Product, microkernel
 from infobench.kernels.routines import address_of, call_routine
 
 # Every register block divides this, so tiles of a multiple of it waste nothing.
 BLOCK = 96
-# Coordinates per pass: a strip of the left side then stays in the first-level cache, and a block
-# of the right side in the second.
-DEPTH = 256
 
 
-def _add(a: Lanes, b: Lanes) -> Lanes:
-    return a + b
+def pack(product: Product, features: np.ndarray, side: int) -> np.ndarray:
+    """Rows, interleaved as the left (0) or right (1) operand is read."""
+    (count, depth), dtype = features.shape, features.dtype
+    width = product.columns(dtype) if side else product.rows
+    shape = (-(-count // width), -(-depth // product.group) * product.group, width)
+    packed = aligned_empty(shape, dtype)
+    _interleave(readonly(features), packed)
+    return packed
 
 
-@dataclass(frozen=True)
-class Product:
-    """totals[i, j] = the fold of `step(total, left[i, k], right[j, k], parameter)` over k.
-
-    `rows` × `vectors` totals are held in registers. A step takes `group` coordinates at once,
-    as lists, if that is above 1. float32 totals are moved into float64 ones by `merge` every
-    `run` coordinates, which bounds their rounding error.
-    """
-
-    step: Callable[..., Lanes]
-    rows: int = 6
-    vectors: int = 2
-    group: int = 1
-    run: int = 128
-    merge: Callable[[Lanes, Lanes], Lanes] = _add
-    identity: float = 0.0
-
-    def columns(self, dtype: np.dtype) -> int:
-        return self.vectors * register_bytes() // dtype.itemsize
-
-    def summation_error(self, depth: int, dtype: np.dtype) -> float:
-        """A bound on the rounding error of a sum, relative to the sum of its terms' sizes."""
-        run = self.run_length(dtype)
-        return min(depth, run) * float(np.finfo(dtype).epsneg) + (depth / run + 1) * 2.0**-53
-
-    def pack(self, features: np.ndarray, side: int) -> np.ndarray:
-        """Rows, interleaved as the left (0) or right (1) operand is read."""
-        (count, depth), dtype = features.shape, features.dtype
-        width = self.columns(dtype) if side else self.rows
-        shape = (-(-count // width), -(-depth // self.group) * self.group, width)
-        packed = aligned_empty(shape, dtype)
-        _interleave(readonly(features), packed)
-        return packed
-
-    def multiply(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        """The float64 totals of two packed operands, with spare rows and columns at the end."""
-        shape = (len(left) * left.shape[2], len(right) * right.shape[2])
-        totals = aligned_empty(shape, np.dtype(np.float64))
-        _multiply(microkernel(self, left.dtype).address, left, right, totals)
-        return totals
-
-    def run_length(self, dtype: np.dtype) -> int:
-        return self.run if dtype == np.float32 else DEPTH
+def multiply(product: Product, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """The float64 totals of two packed operands, with spare rows and columns at the end."""
+    shape = (len(left) * left.shape[2], len(right) * right.shape[2])
+    totals = aligned_empty(shape, np.dtype(np.float64))
+    _multiply(microkernel(product, left.dtype).address, left, right, totals)
+    return totals
 
 
 def _multiply_add(total: Lanes, x: Lanes, y: Lanes, _: Lanes) -> Lanes:
@@ -82,11 +46,11 @@ class PackedMatrix:
 
     def __init__(self, matrix: np.ndarray) -> None:
         self._width = matrix.shape[1]
-        self._packed = DOT.pack(np.ascontiguousarray(matrix.T), 1)
+        self._packed = pack(DOT, np.ascontiguousarray(matrix.T), 1)
 
     def after(self, rows: np.ndarray) -> np.ndarray:
         """rows @ matrix, for C-ordered float64 rows."""
-        totals = DOT.multiply(DOT.pack(rows, 0), self._packed)
+        totals = multiply(DOT, pack(DOT, rows, 0), self._packed)
         return np.ascontiguousarray(totals[: len(rows), : self._width])
 
 
@@ -117,6 +81,7 @@ def _interleave(features: np.ndarray, packed: np.ndarray) -> None:
 
 @kernel
 def _multiply(address: int, left: np.ndarray, right: np.ndarray, totals: np.ndarray) -> None:
+    """Run the microkernel at `address` over all strips, a block of the right side at a time."""
     (strips, depth, height), (panels, _, width) = left.shape, right.shape
     pitch, together = totals.strides[0], BLOCK // width
     for panel in range(0, panels, together):

@@ -4,6 +4,7 @@ Unlike `parallel=True`, it is safe from several threads and after a fork, and Ct
 one task only. Tasks are cut without regard to the thread count, so results do not depend on it.
 """
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -57,6 +58,19 @@ def spans(count: int, step: int, start: int = 0) -> list[slice]:
     """Cut `range(start, count)` into slices of `step` items, at least one each."""
     step = max(step, 1)
     return [slice(first, min(first + step, count)) for first in range(start, count, step)]
+
+
+def shares(count: int, least: float, most: float = math.inf, unit: int = 1) -> list[slice]:
+    """Cut `range(count)` evenly for the threads at hand, at multiples of `unit`.
+
+    A slice has from `least` to `most` items, roughly. Only for work that no cut can change.
+    """
+    if count < 2 * least and count <= most:
+        return [slice(0, count)] if count else []
+    at_hand = thread_count()
+    tasks = max(min(2 * at_hand, int(count / max(least, 1))), math.ceil(count / max(most, 1)), 1)
+    tasks += -tasks % at_hand if tasks > at_hand else 0  # so that no thread finishes alone
+    return spans(count, -(-count // (tasks * unit)) * unit)
 
 
 def run_tasks[Task, Result](work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from infobench.divergences import catalogue
-from infobench.divergences.containers import aligned
-from infobench.divergences.inputs import as_rows
 from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel
+from infobench.rows.containers import aligned
+from infobench.rows.inputs import as_rows
 from infobench.tiles.tile import Tile
 from infobench.tiles.walk import tile_source, walk
 

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from infobench.divergences import catalogue
-from infobench.divergences.inputs import Rows, as_rows, is_sparse
 from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.lanes import Lanes, minimum
-from infobench.kernels.products import BLOCK, Product
+from infobench.kernels.microkernel import Product
+from infobench.kernels.products import BLOCK, multiply, pack
 from infobench.kernels.random import generator
 from infobench.kernels.threads import run_tasks, spans
+from infobench.rows.inputs import Rows, as_rows, is_sparse
 from infobench.tiles.matrices import fill_matrix
 
 # The scan takes a few seconds at this size, and three matrices of 200 MB.
@@ -137,15 +138,15 @@ def _worst_triple(matrix: np.ndarray, symmetric: bool) -> tuple[float, Any, floa
     np.fill_diagonal(matrix, math.inf)  # so that no detour stops at one of its own ends
     blocks = spans(len(matrix), 2 * BLOCK)
 
-    def pack(span: slice) -> tuple[np.ndarray, np.ndarray]:
+    def operands(span: slice) -> tuple[np.ndarray, np.ndarray]:
         arriving = matrix[span] if symmetric else np.ascontiguousarray(matrix[:, span].T)
-        return _SHORTEST_DETOUR.pack(matrix[span], 0), _SHORTEST_DETOUR.pack(arriving, 1)
+        return pack(_SHORTEST_DETOUR, matrix[span], 0), pack(_SHORTEST_DETOUR, arriving, 1)
 
-    packed = run_tasks(pack, blocks)
+    packed = run_tasks(operands, blocks)
 
     def scan(place: tuple[int, int]) -> tuple[float, int, int, float]:
         rows, columns = blocks[place[0]], blocks[place[1]]
-        detours = _SHORTEST_DETOUR.multiply(packed[place[0]][0], packed[place[1]][1])
+        detours = multiply(_SHORTEST_DETOUR, packed[place[0]][0], packed[place[1]][1])
         return _scan(readonly(matrix), detours, rows.start, rows.stop, columns.start, columns.stop)
 
     count = len(blocks)
@@ -164,6 +165,7 @@ def _worst_triple(matrix: np.ndarray, symmetric: bool) -> tuple[float, Any, floa
 def _scan(
     matrix: np.ndarray, detours: np.ndarray, top: int, bottom: int, first: int, last: int
 ) -> tuple[float, int, int, float]:
+    """The largest ratio of a value to its shortest detour, its place, and the asymmetry."""
     worst, worst_a, worst_c, asymmetry = -1.0, 0, 0, 1.0
     for a in range(top, bottom):
         for c in range(first, last):

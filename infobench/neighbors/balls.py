@@ -16,8 +16,8 @@ import numpy as np
 from infobench.divergences.generators import SeparableGenerator
 from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel
-from infobench.kernels.pointwise import Pointwise, evaluate
-from infobench.neighbors.layout import Layout
+from infobench.kernels.pointwise import evaluate
+from infobench.neighbors.nodes import Nodes
 
 # The rows that `ball_bound` needs in its scratch array.
 SCRATCH_ROWS = 4
@@ -46,7 +46,7 @@ class BallGeometry:
         assert isinstance(divergence.generator, SeparableGenerator)
         self._divergence, self._generator = divergence, divergence.generator
         self._is_dual = divergence.swapped
-        self._gap: Pointwise = divergence.forms[0].sides[1].features[0]
+        self._gap = divergence.gradient_gap
 
     def duals(self, points: np.ndarray) -> np.ndarray:
         return np.array(self._generator.grad(points) if self._is_dual else points)
@@ -73,18 +73,18 @@ class BallGeometry:
         return normal
 
     @np.errstate(all="ignore")
-    def around(self, layout: Layout, levels: range) -> tuple[np.ndarray, Balls]:
+    def around(self, tree: Nodes, levels: range) -> tuple[np.ndarray, Balls]:
         """Each node's centre, which has the least total divergence to its rows, and its ball."""
-        rows, generator = layout.rows, self._generator
+        rows, generator = tree.rows, self._generator
         averaged = rows if self._is_dual else generator.grad(rows)
-        sums = np.add.reduceat(averaged, layout.cuts(layout.depth)[:-1])
-        centres, radii = layout.low.copy(), np.zeros(len(layout.low))
-        for level in range(layout.depth, 0, -1):
-            cuts, nodes = layout.cuts(level), slice(1 << level, 2 << level)
+        sums = np.add.reduceat(averaged, tree.cuts(tree.depth)[:-1])
+        centres, radii = tree.low.copy(), np.zeros(len(tree.low))
+        for level in range(tree.depth, 0, -1):
+            cuts, nodes = tree.cuts(level), slice(1 << level, 2 << level)
             if level in levels:
                 means = sums / np.diff(cuts)[:, None]
                 means = means if self._is_dual else generator.grad_inverse(means)
-                centres[nodes] = np.fmin(np.fmax(means, layout.low[nodes]), layout.high[nodes])
+                centres[nodes] = np.fmin(np.fmax(means, tree.low[nodes]), tree.high[nodes])
                 owners = np.repeat(np.arange(nodes.start, nodes.stop), np.diff(cuts))
                 reach = self._divergence.of_pairs(centres, rows, owners, np.arange(len(rows)))
                 radii[nodes] = np.maximum.reduceat(reach, cuts[:-1])

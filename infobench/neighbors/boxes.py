@@ -17,7 +17,7 @@ from infobench.kernels.compile import kernel
 from infobench.kernels.lanes import Lanes, Variable, fma, where
 from infobench.kernels.pointwise import PADDING, evaluate
 from infobench.kernels.products import aligned_empty
-from infobench.tiles.shortlist import Filter, quantise
+from infobench.search.filter import Filter, quantise
 
 # The search takes this many levels at a step, so that a node's children fill a vector.
 STRIDE = 3
@@ -34,16 +34,17 @@ class Corners:
     Each is a vector over the nodes from FAN·i on. The table is empty if there is no such form.
     """
 
-    def __init__(self, sieve: Filter | None, low: np.ndarray, high: np.ndarray) -> None:
-        self._sieve, self._recipe, (count, width) = sieve, None, low.shape
+    def __init__(self, filter: Filter | None, low: np.ndarray, high: np.ndarray) -> None:
+        self._filter, self._recipe, (count, width) = filter, None, low.shape
         self.table = np.empty((0, width, 6, FAN))
-        if sieve is None or sieve.lifting.depth != width:
+        if filter is None or filter.lifting.depth != width:
             return
-        divergence, centre = sieve.lifting.divergence, sieve.lifting.mean
-        form = divergence.forms[0]
-        own, other = form.sides[::-1] if divergence.swapped else form.sides
+        divergence, centre = filter.lifting.divergence, filter.lifting.mean
+        form = divergence.centred
+        assert form is not None
+        own, other = form.sides
         assert own.offset is not None and other.offset is not None
-        self._recipe = own.offset.handle, own.features[0].handle, centre, sieve.weights[0]
+        self._recipe = own.offset.handle, own.features[0].handle, centre, filter.weights[0]
         self.table = aligned_empty((count // FAN, width, 6, FAN), low.dtype)
         for side, corners in enumerate((low, high) if count >= FAN else ()):
             offsets = other.offset(corners, centre) * (1 - _ROUNDING)
@@ -54,14 +55,14 @@ class Corners:
 
     def prepared(self, queries: np.ndarray) -> tuple[np.ndarray, ...]:
         """Each entry's t(q, c) and f(q), then the filter's words and terms; or empty arrays."""
-        if self._sieve is None:
+        if self._filter is None:
             return _NONE, _NONE, np.empty((0, 0), np.int32), _NONE
         parts: Any = _NONE, _NONE
         if self._recipe is not None:
             *parts, words, terms, in_range = _prepare(queries, *self._recipe)
             if in_range:
                 return *parts, words, terms
-        return *parts, *self._sieve.code_queries(queries)  # which knows about poles
+        return *parts, *self._filter.code_queries(queries)  # which knows about poles
 
 
 _NONE = np.empty((0, 0))
@@ -71,6 +72,7 @@ _NONE = np.empty((0, 0))
 def _prepare(
     queries: np.ndarray, offset: int, feature: int, centre: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, bool]:
+    """`Corners.prepared` in one pass, and whether every query was in range for it."""
     count, width = queries.shape
     offsets, features = np.empty((count, width)), np.empty((count, width))
     totals, errors, out = np.empty(count), np.empty(count), np.empty(width + PADDING)

@@ -5,14 +5,14 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from infobench.divergences.inputs import Rows, is_sparse
 from infobench.divergences.record import Divergence
-from infobench.neighbors.brute import Brute
-from infobench.neighbors.found import Found, Method, probes_of
 from infobench.neighbors.surrogates import Builder, plain_sum, through_plain_sum
 from infobench.neighbors.trees import Tree
 from infobench.neighbors.vafile import VAFile
-from infobench.tiles.heaps import selection_cost
+from infobench.rows.inputs import Rows, is_sparse
+from infobench.search.brute import Brute
+from infobench.search.found import Found, Method, probes_of
+from infobench.search.heaps import selection_cost
 
 _BUILDERS: dict[str, Builder] = {
     "balltree": partial(Tree, has_balls=True),
@@ -47,6 +47,8 @@ def obstacle(algorithm: str, divergence: Divergence, rows: Rows) -> str:
         return f"needs a Bregman divergence, and {divergence.name} is not one"
     if plain is None:
         return f"needs a sum over the coordinates, and {divergence.name} is not one"
+    if not plain.monotone:
+        return f"needs terms that grow with the gap, and {divergence.name} declares no such ones"
     return ""
 
 

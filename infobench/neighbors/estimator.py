@@ -12,13 +12,13 @@ from sklearn import get_config
 from sklearn.utils.validation import check_is_fitted
 
 from infobench.divergences import catalogue
-from infobench.divergences.estimators import RowsEstimator
-from infobench.divergences.inputs import Rows, as_rows
 from infobench.divergences.record import Divergence
 from infobench.kernels.arguments import one_of, whole_number
 from infobench.neighbors.choice import ALGORITHMS
-from infobench.neighbors.found import Work
 from infobench.neighbors.index import Index
+from infobench.rows.estimators import RowsEstimator
+from infobench.rows.inputs import Rows, as_rows
+from infobench.search.found import Work
 
 _MODES = ("connectivity", "distance")
 

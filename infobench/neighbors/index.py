@@ -1,26 +1,27 @@
 """A searchable set of rows: any method, made complete with copies, ties and infinities."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from infobench.divergences.inputs import Rows, as_dense, as_rows, as_sparse, is_sparse
 from infobench.divergences.maxima import FOR_MATRICES, limits
 from infobench.divergences.record import Divergence
 from infobench.kernels.compile import readonly
-from infobench.kernels.memory import fits, require_room
+from infobench.kernels.memory import require_room
 from infobench.kernels.threads import spans
 from infobench.neighbors.choice import build
-from infobench.neighbors.distinct import Distinct
-from infobench.neighbors.found import Found
-from infobench.neighbors.tiled import by_tiles
-from infobench.tiles.heaps import NOBODY
+from infobench.neighbors.copies import Distinct
+from infobench.rows.entries import take
+from infobench.rows.inputs import Rows, as_dense, as_sparse, is_sparse
+from infobench.search.found import Found
+from infobench.search.heaps import NOBODY
+from infobench.search.pairs import Pairs
+from infobench.search.radius import within
+from infobench.search.tiled import by_tiles
 
 _FORMAT = 1
 _ENTRIES_PER_BLOCK = 1 << 22
-_TOO_WIDE = "use a smaller radius, or fewer queries"
 _ADVICE = "ask for fewer neighbours, or pass fewer queries at a time"
 
 
@@ -57,7 +58,7 @@ class Index:
         values, ids, work, unsure = self._method.search(queries, most, limit, eps)
         if np.count_nonzero(unsure):
             again = np.flatnonzero(unsure)
-            redone = by_tiles(self.divergence, as_rows(queries[again], "X"), rows, most, limit)
+            redone = by_tiles(Pairs(self.divergence, take(queries, again), rows), most, limit)
             values[again], ids[again], work[again], unsure[again] = redone
         values, ids = self.distinct.with_copies(values, ids, k, limit)
         if maximum < math.inf and np.count_nonzero(values[:, -1] > highest):
@@ -81,50 +82,8 @@ class Index:
 
     def within(self, queries: Rows, radius: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """How many rows each query has within the radius; all their values; all their numbers."""
-        count = queries.shape[0]
-        sizes, pieces = np.zeros(count, np.intp), []
-        k, total, seen = 64, 0, np.empty(0, np.intp)
-        for block in self._stages(count):
-            if len(seen):
-                require_room((3, _surely_as_many(sizes[seen], count)), float, _TOO_WIDE)
-                k = int(1.5 * np.sort(sizes[seen])[-len(seen) // 8]) + 16
-            for which, values, ids in self._growing(queries, block, k, radius):
-                present = ids != NOBODY
-                sizes[which] = present.sum(axis=1)
-                pieces.append((which, values[present], ids[present]))
-                total += len(pieces[-1][1])
-                require_room((3, total), float, _TOO_WIDE)
-            seen = np.concatenate([seen, block])
-        starts = np.cumsum(sizes) - sizes
-        all_values, all_ids = np.empty(total), np.empty(total, np.intp)
-        while pieces:
-            which, values, ids = pieces.pop()
-            shifts = starts[which] - (np.cumsum(sizes[which]) - sizes[which])
-            places = np.repeat(shifts, sizes[which]) + np.arange(len(ids))
-            all_values[places], all_ids[places] = values, ids
-        return sizes, all_values, all_ids
-
-    def _stages(self, count: int) -> list[np.ndarray]:
-        """The queries in groups. The first few show how large an answer to expect."""
-        if fits(3 * 8 * count * self.count):  # whatever the radius
-            order, cuts = np.arange(count), [16]
-        else:
-            order, cuts = np.random.default_rng(0).permutation(count), [16, 64, 512]
-        return [np.sort(part) for part in np.split(order, cuts) if len(part)]
-
-    def _growing(
-        self, queries: Rows, pending: np.ndarray, k: int, radius: float
-    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Search with a larger and larger k, until each query has a place to spare."""
-        while len(pending):
-            k, full = min(k, self.count), []
-            for block in spans(len(pending), self._block_size(k)):
-                which = pending[block]
-                values, ids, _, _ = self.search(queries[which], k, radius)
-                done = (ids[:, -1] == NOBODY) | (k == self.count)
-                yield which[done], values[done], ids[done]
-                full.append(which[~done])
-            pending, k = np.concatenate(full), 8 * k
+        shape = queries.shape[0], self.count
+        return within(lambda i, k: self.search(queries[i], k, radius), shape, self._block_size)
 
     def _block_size(self, k: int) -> int:
         return _ENTRIES_PER_BLOCK // (k + self._dense_width)
@@ -137,13 +96,6 @@ def _cap(values: np.ndarray, ids: np.ndarray, highest: float, reach: float) -> N
     changed = np.flatnonzero(raised.any(axis=1))
     order = np.lexsort((ids[changed], values[changed]))
     ids[changed] = np.take_along_axis(ids[changed], order, axis=1)
-
-
-def _surely_as_many(sample: np.ndarray, count: int) -> int:
-    """A total that `count` such sizes fall short of once in a million times (Chernoff)."""
-    total = float(sample.sum())
-    margin = math.sqrt(2 * math.log(1e6) * total * sample.max())
-    return int(max(total - margin, 0) * count / len(sample))
 
 
 def _restored(version: int, divergence: Divergence, rows: Rows, *settings: Any) -> Index:

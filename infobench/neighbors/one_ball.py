@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from infobench.divergences import catalogue
-from infobench.divergences.containers import aligned
 from infobench.divergences.generators import SeparableGenerator
-from infobench.divergences.inputs import alike, as_dense, as_rows_or_vector
 from infobench.divergences.record import Divergence
 from infobench.kernels.arguments import whole_number
 from infobench.kernels.compile import readonly
 from infobench.kernels.pointwise import PADDING
 from infobench.neighbors import balls
 from infobench.neighbors.estimator import at_least_0
+from infobench.rows.containers import aligned
+from infobench.rows.inputs import alike, as_dense, as_rows_or_vector
 
 
 def ball_bound(

@@ -5,23 +5,23 @@ from collections.abc import Callable
 import numpy as np
 
 from infobench.divergences.bregman import sqeuclidean
-from infobench.divergences.generators import QuadraticGenerator
 from infobench.divergences.record import Divergence
 from infobench.kernels.blas import matmul
 from infobench.kernels.compile import readonly
-from infobench.neighbors.found import Found, Method
-from infobench.tiles.heaps import NOBODY, offer_all, sort_heaps
-from infobench.tiles.lifting import largest_sum, without_root
+from infobench.search.found import Found, Method
+from infobench.search.heaps import NOBODY, sort_heaps
+from infobench.search.lifting import largest_sum
+from infobench.search.pairs import Pairs
 
 Builder = Callable[[Divergence, np.ndarray], Method]
 
 
 def plain_sum(divergence: Divergence) -> Divergence | None:
     """The plain sum that orders rows, or their images, as the divergence does."""
-    if isinstance(divergence.generator, QuadraticGenerator):
+    if divergence.factor is not None:
         return sqeuclidean
-    square = without_root(divergence)
-    return square if square.link is None else None
+    square = divergence.square or divergence
+    return square if square.term is not None and square.link is None else None
 
 
 def through_plain_sum(build: Builder, divergence: Divergence, rows: np.ndarray) -> Method:
@@ -38,9 +38,7 @@ class _Surrogate:
         """The divergence's own values. A query in `doubt` is sure only if they are all 0."""
         found = Found.empty(len(queries), sums.ids.shape[1], limit)
         i, places = np.nonzero(sums.ids != NOBODY)
-        j = sums.ids[i, places]
-        values = self._divergence.of_pairs(queries, self._rows, i, j)
-        offer_all(found.values, found.ids, i.copy(), values, j)
+        Pairs(self._divergence, queries, self._rows).rank(i.copy(), sums.ids[i, places], *found[:2])
         sort_heaps(found.values, found.ids)
         all_zero = (found.values[:, -1] == 0) & (found.ids[:, -1] != NOBODY)
         return found._replace(work=sums.work, unsure=sums.unsure | (doubt & ~all_zero))
@@ -48,7 +46,7 @@ class _Surrogate:
 
 class _Root(_Surrogate):
     def __init__(self, build: Builder, divergence: Divergence, rows: np.ndarray) -> None:
-        super().__init__(build(without_root(divergence), rows), divergence, rows)
+        super().__init__(build(divergence.square or divergence, rows), divergence, rows)
 
     def search(self, queries: np.ndarray, k: int, limit: float, eps: float) -> Found:
         assert self._divergence.link is not None
@@ -61,7 +59,7 @@ class _Root(_Surrogate):
 
 class _Quadratic(_Surrogate):
     def __init__(self, build: Builder, divergence: Divergence, rows: np.ndarray) -> None:
-        factor = divergence.forms[0].factor
+        factor = divergence.factor
         assert factor is not None
         self._factor, self._origin = factor.matrix, np.median(rows[:255], axis=0)
         images, errors = self._images(rows)

@@ -1,6 +1,7 @@
 """The kd-tree and the ball tree: one depth-first search, with two ways to bound a node."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -11,11 +12,11 @@ from infobench.kernels.pointwise import PADDING
 from infobench.kernels.threads import run_tasks, spans
 from infobench.neighbors.balls import BISECTIONS, SCRATCH_ROWS, BallGeometry, Balls, ball_bound
 from infobench.neighbors.boxes import FAN, STRIDE, Corners, quick_bounds, stable_bounds
-from infobench.neighbors.found import Found
-from infobench.neighbors.layout import Layout, nearby_leaves
-from infobench.tiles.heaps import offer, sort_heaps
-from infobench.tiles.scan import WIDTH, scan_one
-from infobench.tiles.shortlist import Filter, scan_limit
+from infobench.neighbors.nodes import Nodes, nearby_leaves
+from infobench.search.filter import Filter, scan_limit
+from infobench.search.found import Found
+from infobench.search.heaps import offer, sort_heaps
+from infobench.search.scan import WIDTH, scan_one
 
 _LEAST_TO_SORT = 256
 # A task stops after about this many terms, so that Ctrl-C is prompt.
@@ -29,21 +30,21 @@ class Tree:
         assert divergence.term is not None
         self._term = divergence.term
         self._geometry = geometry = BallGeometry(divergence) if has_balls else None
-        sieve = Filter.of(divergence, rows)
+        filter = Filter.of(divergence, rows)
         # Leaves are larger where a row in one costs little beside a node.
-        leaf_panels = 12 if sieve and rows.shape[1] > 4 else 6
-        layout = Layout(rows, geometry.split if geometry else self._widest_axis, leaf_panels)
-        self._balls, low, high = None, layout.low, layout.high
+        leaf_panels = 12 if filter and rows.shape[1] > 4 else 6
+        nodes = Nodes(rows, geometry.split if geometry else self._widest_axis, leaf_panels)
+        self._balls, low, high = None, nodes.low, nodes.high
         if geometry:
-            centres, self._balls = geometry.around(layout, range(layout.depth, 0, -STRIDE))
+            centres, self._balls = geometry.around(nodes, range(nodes.depth, 0, -STRIDE))
             low = high = centres  # a centre is a box of no size
-        self._corners = Corners(sieve, low, high)
-        first_step = (layout.depth - 1) % STRIDE + 1
-        self._boxes, boxes = (layout.low, layout.high), (low, high, self._corners.table)
-        self._nodes = layout.rows, layout.order, layout.cuts(layout.depth), first_step, *boxes
+        self._corners = Corners(filter, low, high)
+        first_step = (nodes.depth - 1) % STRIDE + 1
+        self._boxes, boxes = (nodes.low, nodes.high), (low, high, self._corners.table)
+        self._nodes = nodes.rows, nodes.order, nodes.cuts(nodes.depth), first_step, *boxes
         self._leaves = np.empty((0, 0, WIDTH), np.int32), 0, 1.0
-        if sieve:
-            self._leaves = sieve.code(layout.rows, 1).words, sieve.bias, sieve.lifting.bracket[1]
+        if filter:
+            self._leaves = filter.code(nodes.rows, 1).words, filter.bias, filter.lifting.bracket[1]
         # A task should take half a millisecond or more. This guesses a query's nanoseconds.
         examined = min(len(rows), 100 * 1.5 ** min(rows.shape[1], 64))
         self._least_task = int(5e5 / ((examined / 8 + 150) * (rows.shape[1] + 8)))
@@ -68,7 +69,7 @@ class Tree:
         count = len(queries)
         found = Found.empty(count, k, limit)
         if count == 1:
-            self._answer(queries, eps, found)
+            self._answer(queries, eps, tuple(found))
             return found
 
         def answer(span: slice) -> slice:
@@ -81,38 +82,29 @@ class Tree:
 
     def _answer(self, queries: np.ndarray, eps: float, results: tuple[np.ndarray, ...]) -> int:
         duals = self._geometry.duals(queries) if self._geometry else None
-        own = queries, duals, *self._corners.prepared(queries)
-        tree = *self._nodes, self._balls, *self._leaves
-        return _descend(self._term.handle, *own, *tree, eps, *results)
+        own, tree = (queries, *self._corners.prepared(queries)), (self._nodes, self._leaves)
+        return _descend(self._term.handle, own, *tree, self._balls, duals, eps, results)
 
 
 @kernel
 def _descend(
     term: int,
-    queries: np.ndarray,
-    duals: np.ndarray | None,
-    offsets: np.ndarray,
-    features: np.ndarray,
-    words: np.ndarray,
-    terms: np.ndarray,
-    rows: np.ndarray,
-    order: np.ndarray,
-    cuts: np.ndarray,
-    first_step: int,
-    low: np.ndarray,
-    high: np.ndarray,
-    corners: np.ndarray,
+    prepared: tuple[Any, ...],
+    tree: tuple[Any, ...],
+    coded_rows: tuple[Any, ...],
     balls: Balls | None,
-    panels: np.ndarray,
-    bias: int,
-    stretch: float,
+    duals: np.ndarray | None,
     eps: float,
-    values: np.ndarray,
-    ids: np.ndarray,
-    work: np.ndarray,
-    unsure: np.ndarray,
+    results: tuple[Any, ...],
 ) -> int:
-    """Answer queries for a fraction of a second; returns how many."""
+    """Answer queries for a fraction of a second; returns how many.
+
+    Each goes depth first, nearest child first, and skips the nodes whose bound is beyond its
+    k-th best value. In a leaf the filter proposes rows, and the stable term ranks them.
+    """
+    queries, offsets, features, words, terms = prepared
+    rows, order, cuts, first_step, low, high, corners = tree
+    (panels, bias, stretch), (values, ids, work, unsure) = coded_rows, results
     (count, width), k, leaves = queries.shape, values.shape[1], len(cuts) - 1
     repeated, out = np.empty(WIDTH * width), np.empty(WIDTH * width + PADDING)
     scratch = np.empty((SCRATCH_ROWS, width + PADDING))

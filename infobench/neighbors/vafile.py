@@ -12,9 +12,9 @@ from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.pointwise import PADDING, evaluate
 from infobench.kernels.threads import run_tasks, spans
-from infobench.neighbors.found import Found
-from infobench.tiles.heaps import NOBODY, offer, sort_heaps
-from infobench.tiles.lifting import lifting_for
+from infobench.search.found import Found
+from infobench.search.heaps import NOBODY, offer, sort_heaps
+from infobench.search.lifting import lifting_for
 
 _CELLS = 256
 _ENTRIES_PER_TASK = 1 << 18
@@ -93,6 +93,7 @@ def _search(
     work: np.ndarray,
     unsure: np.ndarray,
 ) -> None:
+    """Bound every row from its cells, then evaluate those that the bounds leave a chance."""
     (columns, n), k, width = codes.shape, values.shape[1], rows.shape[1]
     lowers, table, out = np.empty(n), np.empty(_CELLS), np.empty(width + PADDING)
     # The rows with the least bounds go first, in order; by then the limit is nearly final.

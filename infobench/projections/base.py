@@ -5,11 +5,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from infobench.divergences.domain import REALS, Domain
-from infobench.divergences.estimators import RowsEstimator
-from infobench.divergences.inputs import Rows
 from infobench.kernels.arguments import number_between, whole_number
 from infobench.kernels.random import Seed, generator
+from infobench.rows.domain import REALS, Domain
+from infobench.rows.estimators import RowsEstimator
+from infobench.rows.inputs import Rows
 
 
 class Projection(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RowsEstimator):

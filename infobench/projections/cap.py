@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from infobench.divergences.domain import SIMPLEX
-from infobench.divergences.inputs import Rows, as_rows, is_sparse
 from infobench.kernels.random import Seed
 from infobench.kernels.threads import run_tasks, spans
 from infobench.projections.base import Projection
 from infobench.projections.bounds import sphere_min_dim
 from infobench.projections.euclidean import row_lengths
 from infobench.projections.gaussian import GaussianMatrix
+from infobench.rows.domain import SIMPLEX
+from infobench.rows.inputs import Rows, as_rows, is_sparse
 
 _ENTRIES_PER_TASK = 1 << 17
 

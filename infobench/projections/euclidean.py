@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from infobench.divergences.inputs import Rows, is_sparse
 from infobench.kernels.arguments import one_of
 from infobench.kernels.random import Seed
 from infobench.projections.base import Projection
@@ -14,6 +13,7 @@ from infobench.projections.bounds import min_dim, sphere_min_dim
 from infobench.projections.gaussian import GaussianMatrix
 from infobench.projections.hadamard import HadamardMatrix
 from infobench.projections.ternary import ACHLIOPTAS, SIGN, TernaryMatrix
+from infobench.rows.inputs import Rows, is_sparse
 
 KINDS: dict[str, Callable[[int, int, np.random.Generator], Any]] = {
     "gaussian": GaussianMatrix.draw,

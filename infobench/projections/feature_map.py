@@ -7,9 +7,9 @@ import scipy.sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from infobench.divergences.catalogue import divergence as resolve
-from infobench.divergences.domain import SIMPLEX
-from infobench.divergences.estimators import RowsEstimator
 from infobench.kernels.arguments import number_between
+from infobench.rows.domain import SIMPLEX
+from infobench.rows.estimators import RowsEstimator
 from infobench.tiles.features import fewest_features
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from infobench.divergences.inputs import Rows, is_sparse
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.threads import run_tasks, spans
 from infobench.projections.matrices import allocate_images, sparse_parts, sparse_spans
+from infobench.rows.inputs import Rows, is_sparse
 
 _ENTRIES_PER_TASK = 1 << 19
 # Butterflies with a stride below this vectorise badly. Only k outputs are wanted, so those

@@ -7,11 +7,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from infobench.divergences.inputs import Rows, is_sparse
 from infobench.kernels.blas import single_threaded_blas
 from infobench.kernels.memory import allocate
 from infobench.kernels.random import generator
 from infobench.kernels.threads import run_tasks, spans, threads
+from infobench.rows.inputs import Rows, is_sparse
 
 _DRAWS_PER_TASK = 1 << 20
 _DRAWS_PER_CALL = 1 << 16  # the temporaries then stay in cache

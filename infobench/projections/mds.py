@@ -7,15 +7,15 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.sparse.linalg import eigsh
 
-from infobench.divergences.containers import aligned, square, unwrapped
-from infobench.divergences.domain import NON_NEGATIVE, REALS
-from infobench.divergences.estimators import RowsEstimator
-from infobench.divergences.inputs import as_rows, is_sparse
 from infobench.kernels.arguments import number_between, one_of, whole_number
 from infobench.kernels.blas import single_threaded_blas
 from infobench.kernels.random import Seed, generator
 from infobench.kernels.threads import run_tasks, spans
 from infobench.projections.place_center import Layout
+from infobench.rows.containers import aligned, square, unwrapped
+from infobench.rows.domain import NON_NEGATIVE, REALS
+from infobench.rows.estimators import RowsEstimator
+from infobench.rows.inputs import as_rows, is_sparse
 
 _SLACK = 1e-6  # rounding that a distance matrix may show, relative to its largest entry
 _EXACT = 1e-11  # a fit this close, relative to the mean distance, needs no more sweeps

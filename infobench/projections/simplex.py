@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from infobench.divergences.catalogue import divergence as resolve
-from infobench.divergences.domain import SIMPLEX
-from infobench.divergences.inputs import Rows, is_sparse
 from infobench.kernels.random import Seed
 from infobench.kernels.threads import run_tasks, spans
 from infobench.projections.base import Projection
 from infobench.projections.bounds import min_dim, remaining_eps
 from infobench.projections.matrices import allocate_images, sparse_spans
 from infobench.projections.ternary import SIGN, TernaryMatrix
+from infobench.rows.domain import SIMPLEX
+from infobench.rows.inputs import Rows, is_sparse
 from infobench.tiles.features import SMALLEST_TOL, Features, fewest_features
 
 # The shares of eps that the feature map and the placement may use. The projection has the rest.

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from infobench.divergences.inputs import is_sparse
+from infobench.rows.inputs import is_sparse
 from infobench.tables import binary
 from infobench.tables.grid import without_totals
 from infobench.tables.table import Options, Table

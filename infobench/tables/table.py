@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from infobench.divergences.inputs import is_sparse
 from infobench.kernels.arguments import one_of, whole_number
+from infobench.rows.inputs import is_sparse
 
 _LONGEST_QUOTE = 120
 

@@ -1,17 +1,17 @@
-"""Tiles of a divergence matrix between dense rows: a fast form, then clusters, then the rest."""
+"""Tiles of a divergence matrix between dense rows: a fast form, then clumps, then the rest."""
 
 import threading
 
 import numpy as np
 
-from infobench.divergences.inputs import Rows, as_dense
 from infobench.divergences.record import Divergence
 from infobench.kernels.compile import readonly
-from infobench.tiles.clusters import CLUSTER_COST, clusters_among, means_of
+from infobench.rows.inputs import Rows, as_dense
+from infobench.tiles.clumps import CLUMP_COST, clumps_among, means_of
+from infobench.tiles.fast import Block, Outcome
 from infobench.tiles.pending import Pending
 from infobench.tiles.plans import TILE_COST, Attempt, plan_for
 from infobench.tiles.poles import mark_infinite
-from infobench.tiles.sweep import Block, Outcome
 from infobench.tiles.tile import Source, Tile, margin
 from infobench.tiles.window import NO_SKEW, Window
 
@@ -36,12 +36,12 @@ class DenseTiles(Source):
         if not outcome.may_lack:
             return None
         pending = Pending(window)
-        while self._fills_clusters(tile, pending):
+        while self._fills_clumps(tile, pending):
             pass
         for attempt, cost in self._plan.attempts.items():
             if attempt is not used and 2 * cost + TILE_COST < pending.count * self._plan.pair_cost:
                 found = np.empty(tile.shape)
-                attempt.sweep(left, right, Window(found, 0, 0, *tile.shape, tile.skew))
+                attempt.compiled(left, right, Window(found, 0, 0, *tile.shape, tile.skew))
                 rows, columns = map(np.arange, tile.shape)
                 pending.fill(found, rows, columns, np.array([(0, 0), tile.shape]))
         return pending
@@ -52,20 +52,22 @@ class DenseTiles(Source):
         for attempt, cost in self._plan.attempts.items():
             if expected and cost >= min(expected.values()):
                 break
-            outcome = attempt.sweep(left, right, window, _TOLERATED if self._plan.samples else 1.0)
+            outcome = attempt.compiled(
+                left, right, window, _TOLERATED if self._plan.samples else 1.0
+            )
             if not outcome.refused:
                 return attempt, outcome
             expected[attempt] = cost * (1 + _PENALTY * outcome.refused)
         best = min(expected, key=expected.__getitem__)
-        return best, best.sweep(left, right, window)
+        return best, best.compiled(left, right, window)
 
-    def _fills_clusters(self, tile: Tile, pending: Pending) -> bool:
-        """Take each tight cluster alone, around its own mean; tell if that did much."""
-        attempt, pair_cost = self._plan.for_clusters, self._plan.pair_cost
-        if pending.count * pair_cost < 4 * TILE_COST + CLUSTER_COST:
+    def _fills_clumps(self, tile: Tile, pending: Pending) -> bool:
+        """Take each tight clump alone, around its own mean; tell if that did much."""
+        attempt, pair_cost = self._plan.for_clumps, self._plan.pair_cost
+        if pending.count * pair_cost < 4 * TILE_COST + CLUMP_COST:
             return False
         rates = attempt.rates(self._width) if attempt else (1.0, float(self._width))
-        rows, columns, bounds, lacking = clusters_among(pending, pair_cost, *rates)
+        rows, columns, bounds, lacking = clumps_among(pending, pair_cost, *rates)
         if lacking * pair_cost < 4 * TILE_COST:
             return False
         X = as_dense(self._rows[0][tile.rows.start + rows])
@@ -75,7 +77,7 @@ class DenseTiles(Source):
         if attempt is not None and not equal.all():
             window = Window(found, 0, 0, len(found), found.shape[1], NO_SKEW)
             left, right = self._blocks(X, Y, means, sizes)
-            attempt.sweep(left, right, window, bounds=bounds)
+            attempt.compiled(left, right, window, bounds=bounds)
         else:
             found.fill(np.nan)
         found[np.repeat(equal, sizes[:, 0])] = 0.0
@@ -88,7 +90,7 @@ class DenseTiles(Source):
     def _blocks(
         self, X: np.ndarray, Y: np.ndarray, means: np.ndarray, sizes: np.ndarray
     ) -> list[Block]:
-        """The same for clusters, which have these means, and so many rows on each side."""
+        """The same for clumps, which have these means, and so many rows on each side."""
         return [Block(X), Block(Y)]
 
 
@@ -96,7 +98,7 @@ class FactoredTiles(DenseTiles):
     """For a quadratic form, on dense or sparse rows. Tiles share their rows' images."""
 
     def __init__(self, divergence: Divergence, X: Rows, Y: Rows, in_place: bool) -> None:
-        factor = divergence.forms[0].factor
+        factor = divergence.factor
         assert factor is not None
         self._factor, self._margin = factor, margin(X.dtype, None)
         left, right = (as_dense(rows[:: rows.shape[0] // 16 + 1].copy()) for rows in (X, Y))

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 lazy from scipy.sparse import csr_array
 
-from infobench.divergences.inputs import Rows, is_sparse
+from infobench.divergences.f_divergences import all_at_zero
 from infobench.divergences.record import Divergence
 from infobench.kernels.blas import single_threaded_blas
 from infobench.kernels.compile import readonly
@@ -23,6 +23,7 @@ from infobench.kernels.lanes import Lanes, fma, sqrt
 from infobench.kernels.memory import allocate
 from infobench.kernels.pointwise import Pointwise
 from infobench.kernels.threads import run_tasks, spans
+from infobench.rows.inputs import Rows, is_sparse
 
 SMALLEST_TOL = 1e-6
 
@@ -92,7 +93,7 @@ class Features:
 
 def fewest_features(divergence: Divergence, tol: float) -> Features:
     """The fewest features a coordinate whose `error` is at most `tol`."""
-    if divergence.is_hellinger:
+    if divergence.spectrum is all_at_zero:
         return Features(np.zeros(1), np.ones(1), 0.0)
     if divergence.spectrum is None:
         raise ValueError(

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from infobench.divergences import catalogue
-from infobench.divergences.containers import (
-    aligned,
-    unwrapped,
-)
-from infobench.divergences.inputs import Rows, alike, as_rows, is_sparse
 from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel
 from infobench.kernels.memory import allocate
+from infobench.rows.containers import (
+    aligned,
+    unwrapped,
+)
+from infobench.rows.inputs import Rows, alike, as_rows, is_sparse
 from infobench.tiles.tile import Tile
 from infobench.tiles.walk import over_tiles, tile_source, walk
 
@@ -136,6 +136,7 @@ def pdist(X: Any, divergence: str | Divergence, *, out: Any = None) -> np.ndarra
 def _condense(
     values: np.ndarray, top: int, first: int, height: int, width: int, n: int, out: np.ndarray
 ) -> None:
+    """Copy a tile's entries above the diagonal to their places in SciPy's condensed order."""
     for i in range(height):
         row = top + i
         start = row * (2 * n - row - 1) // 2 - row - 1 + first

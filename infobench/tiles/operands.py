@@ -14,8 +14,8 @@ from numba.core import cgutils
 
 from infobench.divergences.forms import Form, Side
 from infobench.kernels.lanes import Lanes, Variable, fma, register_bytes, row_pointer, where
+from infobench.kernels.microkernel import DEPTH
 from infobench.kernels.pointwise import Pointwise
-from infobench.kernels.products import DEPTH
 from infobench.kernels.routines import routine
 
 # Offsets are added in runs of this many, which bounds the rounding error of their sum.

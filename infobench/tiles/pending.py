@@ -29,7 +29,7 @@ class Pending:
     def fill(
         self, found: np.ndarray, rows: np.ndarray, columns: np.ndarray, bounds: np.ndarray
     ) -> int:
-        """Take the values that `Sweep` found for clusters, NaNs aside; returns how many."""
+        """Take the values that `CompiledForm` found for clumps, NaNs aside; returns how many."""
         taken = _fill(self.bits, self.counts, found, rows, columns, bounds, *self._window[:3])
         self.count -= taken
         return taken
@@ -54,6 +54,7 @@ def _nan_bits(typing: Any, array: Any, start: Any) -> Any:
 
 @kernel
 def _scan(bits: np.ndarray, counts: np.ndarray, everything: bool, *window: Any) -> int:
+    """Set a bit for each lacking entry, and count them by row and in all."""
     array, top, first, height, width, skew = window
     total, full = 0, ~np.uint64(0)
     for i in range(height):
@@ -109,10 +110,11 @@ def _fill(
     top: int,
     first: int,
 ) -> int:
+    """Write each found value whose bit is set, and clear that bit."""
     total, one = 0, np.uint64(1)
-    for cluster in range(len(bounds) - 1):
-        own = columns[bounds[cluster, 1] : bounds[cluster + 1, 1]]
-        for a in range(bounds[cluster, 0], bounds[cluster + 1, 0]):
+    for clump in range(len(bounds) - 1):
+        own = columns[bounds[clump, 1] : bounds[clump + 1, 1]]
+        for a in range(bounds[clump, 0], bounds[clump + 1, 0]):
             i, taken = np.uintp(rows[a]), 0
             for b in range(len(own) if counts[i] else 0):
                 j = np.uint64(own[b])

@@ -15,7 +15,7 @@ import numpy as np
 from infobench.divergences.forms import Form
 from infobench.divergences.record import Divergence
 from infobench.kernels.products import BLOCK
-from infobench.tiles.sweep import SAMPLE, Sweep
+from infobench.tiles.fast import SAMPLE, CompiledForm
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 # Besides the work on coordinates: for a value by a form, a pair by the term, and a tile.
@@ -35,12 +35,12 @@ class Attempt:
         self, divergence: Divergence, form: Form, dtype: np.dtype, given: np.dtype
     ) -> None:
         self.form, self._dtype = form, dtype
-        source = _FLOAT64 if form.factor else given
+        source = _FLOAT64 if divergence.factor else given
         self._recipe = form, divergence.swapped, divergence.poles, source, dtype, given
 
     @cached_property
-    def sweep(self) -> Sweep:
-        return Sweep(*self._recipe)
+    def compiled(self) -> CompiledForm:
+        return CompiledForm(*self._recipe)
 
     def rates(self, width: int) -> tuple[float, float]:
         """The cost for each pair, and for each row."""
@@ -59,8 +59,8 @@ class Plan(NamedTuple):
     attempts: dict[Attempt, float]
     # Whether it is worth trying each on a sample of a tile first.
     samples: bool
-    # The cheapest of them that is accurate within a tight cluster, whatever the rows' dtype.
-    for_clusters: Attempt | None
+    # The cheapest of them that is accurate within a tight clump, whatever the rows' dtype.
+    for_clumps: Attempt | None
     tile_shape: tuple[int, int]
     pair_cost: float
 
@@ -114,8 +114,8 @@ class _Planner:
             for form in divergence.forms
             for dtype in [_FLOAT32] * (given == _FLOAT32 and form.has_float32) + [_FLOAT64]
         ]
-        suited = [attempt for attempt in self._attempts if attempt.form.suits_clusters]
-        self._for_clusters = suited[-1] if suited else None
+        suited = [attempt for attempt in self._attempts if attempt.form.suits_clumps]
+        self._for_clumps = suited[-1] if suited else None
         self.plan = lru_cache(maxsize=64)(self._plan)
 
     def _plan(self, n: int, m: int, width: int, square: bool, largest: int) -> Plan:
@@ -145,7 +145,7 @@ class _Planner:
         ranked = sorted(costs, key=costs.__getitem__)
         attempts = {a: costs[a] for a in ranked if costs[a] < area * pair_cost + 3 * TILE_COST}
         samples = len(attempts) > 1 and costs[ranked[0]] > 10 * ranked[0].cost(*SAMPLE, width)
-        return Plan(attempts, samples, self._for_clusters, shape, pair_cost)
+        return Plan(attempts, samples, self._for_clumps, shape, pair_cost)
 
 
 def _total(

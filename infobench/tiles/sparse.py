@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 lazy from scipy.sparse import csr_array
 
-from infobench.divergences.inputs import Rows, row_sums
 from infobench.divergences.record import Divergence
 from infobench.divergences.sums import LARGEST_WEIGHT, TermSum
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.pointwise import BATCH, PADDING, evaluate
+from infobench.rows.inputs import Rows, row_sums
 from infobench.tiles.pending import Pending
 from infobench.tiles.tile import Source, Tile, link_handle, margin
 from infobench.tiles.window import Window, deliver
@@ -191,6 +191,7 @@ def _scatter(
     count: int,
     totals: np.ndarray,
 ) -> None:
+    """Evaluate a batch of shared coordinates, and add each correction to its pair's total."""
     evaluate(term, p, q, p, count)
     for k in range(count):
         totals[targets[k]] += p[k] - alone[k]

@@ -4,18 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from infobench.divergences.inputs import Rows
 from infobench.divergences.maxima import cap_tile
 from infobench.divergences.record import Divergence
 from infobench.divergences.sums import Link
 from infobench.kernels.compile import kernel
+from infobench.rows.inputs import Rows
 from infobench.tiles.pending import Pending
 from infobench.tiles.window import NO_SKEW, Window
 
 # The accuracy promise for matrices, less the share kept for errors relative to the value.
 _TOLERANCE = {np.dtype("f4"): 0.65e-4, np.dtype("f8"): 0.9e-10}
-# Values that differ by less may be in the wrong order: twice the promise, and a little more.
-NEAR_TIE = {np.dtype("f4"): 3e-4, np.dtype("f8"): 3e-10}
+# float64 values that differ by less may be in the wrong order: a little over twice the promise.
+NEAR_TIE = 3e-10
 
 
 class Tile(NamedTuple):

@@ -5,9 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from infobench.divergences.inputs import Rows, as_sparse, is_sparse
 from infobench.divergences.record import Divergence
 from infobench.kernels.threads import run_tasks, spans
+from infobench.rows.inputs import Rows, as_sparse, is_sparse
 from infobench.tiles.dense import DenseTiles, FactoredTiles
 from infobench.tiles.sparse import SparseTiles
 from infobench.tiles.tile import Source, Tile
@@ -21,9 +21,9 @@ def tile_source(divergence: Divergence, X: Rows, Y: Rows, in_place: bool = False
 
     Tiles that are written `in_place`, into a whole matrix, can be larger.
     """
-    if divergence.sparse_sum is None:
+    if divergence.factor is not None:
         return FactoredTiles(divergence, X, Y, in_place)
-    if not (is_sparse(X) or _mostly_zero(divergence, X, Y)):
+    if divergence.sparse_sum is None or not (is_sparse(X) or _mostly_zero(divergence, X, Y)):
         return DenseTiles(divergence, X, Y, in_place)
     left = as_sparse(X)
     return SparseTiles(divergence, left, left if X is Y else as_sparse(Y))
@@ -34,7 +34,7 @@ def _mostly_zero(divergence: Divergence, X: np.ndarray, Y: np.ndarray) -> bool:
     n, m = len(X), len(Y)
     if n * m * X.shape[1] < 1 << 24:
         return False
-    dense_cost = divergence.forms[0].cost if divergence.forms else divergence.term_cost
+    dense_cost = min((form.cost for form in divergence.forms), default=divergence.term_cost)
     # Converting costs about 8 ns an entry, and a shared coordinate 6 more than its term.
     spare = dense_cost - 8 * (1 / n + 1 / m) - 8 / X.shape[1]
     if spare <= 0:

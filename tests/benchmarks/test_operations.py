@@ -159,7 +159,7 @@ def test_kmeans(benchmark, name, case):
 @over(CASES)
 def test_simplex_projection(benchmark, name, case):
     D, X, _ = prepared(name, case)
-    if not (D.spectrum or D.is_hellinger):
+    if not D.spectrum:
         pytest.skip("it has no feature map")
     projection = ib.SimplexProjection(12, divergence=D, random_state=0)
     assert timed(benchmark, partial(projection.fit_transform, X)).min() > 0

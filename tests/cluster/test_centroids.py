@@ -7,6 +7,9 @@ from scipy.sparse import csr_array
 from scipy.special import softmax
 
 import infobench as ib
+from infobench.cluster.sums import RunningSums
+from infobench.rows.entries import Entries
+from infobench.rows.inputs import as_rows
 from tests.samples import rows_in
 
 FORWARD = ["sqeuclidean", "kl", "generalized_kl", "itakura_saito", "logistic", "beta:0.5", "beta:3"]
@@ -83,3 +86,15 @@ def test_a_users_divergence_works_in_both_directions():
 )
 def test_a_mean_is_not_rounded_onto_a_pole(name, X):
     assert ib.KMeans(1, divergence=name).fit(X).inertia_ < 1
+
+
+def test_running_sums_forget_a_large_row_that_has_left():
+    rng = np.random.default_rng(4)
+    X = rng.random((400, 3)) * [1, 1e-30, 0]
+    X[0] = 1e9
+    sums = RunningSums(Entries.of(as_rows(X, "X")), np.ones(400), (3, 3))
+    labels = rng.integers(3, size=400)
+    for step in range(8):
+        labels[rng.integers(400, size=20)], labels[0] = rng.integers(3, size=20), step % 3
+        expected = [X[labels == c].sum(axis=0) for c in range(3)]
+        np.testing.assert_allclose(sums(labels), expected, rtol=1e-13)

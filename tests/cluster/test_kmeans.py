@@ -12,11 +12,10 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import GridSearchCV
 
 import infobench as ib
-from infobench.cluster.assignment import Assigner
 from infobench.cluster.moves import move_rows
 from infobench.cluster.problem import Problem
-from infobench.cluster.search import Search
-from infobench.divergences.inputs import as_rows
+from infobench.cluster.runs import Runs
+from infobench.rows.inputs import as_rows
 from tests.estimator_checks import failed_checks, feed_distributions
 
 STARTS = ["k-means++", "hellinger", "sampling"]
@@ -109,7 +108,7 @@ def test_swaps_repair_a_start_that_misses_several_topics():
     groups = np.where(truth < 6, truth // 2, truth - 3)  # three pairs of topics share a centre
     groups[(truth > 6) & (np.arange(600) < 300)] += 3  # and three topics have two
     centres = np.array([X[groups == c].mean(axis=0) for c in range(10)])
-    search = Search(Assigner(Problem.unweighted(ib.kl, as_rows(X, "X"))), 10, 300, 1e-4)
+    search = Runs(Problem.unweighted(ib.kl, as_rows(X, "X")), 10, 300, 1e-4)
     found = search.best_of(lambda *_: centres, 1, np.random.default_rng(0))
     assert adjusted_rand_score(truth, found.labels) == 1
 

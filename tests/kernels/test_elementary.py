@@ -13,8 +13,9 @@ from infobench.kernels.elementary import (
     quick_log2,
     times_exp,
 )
+from infobench.kernels.microkernel import Product
 from infobench.kernels.pointwise import Pointwise
-from infobench.kernels.products import DOT, Product
+from infobench.kernels.products import DOT, multiply, pack
 from tests.oracle import mp
 
 EPSILON = 2.0**-53
@@ -55,8 +56,8 @@ def _log_step(total, x, y, shift):
 @pytest.mark.parametrize("dtype", QUICK_LOG2_ERROR)
 def test_quick_log2_is_within_its_stated_error(dtype):
     product, x = Product(_log_step), np.linspace(1, 2, 96_000, endpoint=False, dtype=dtype)
-    one = product.pack(np.ones((1, 1), dtype), 0)
-    actual = product.multiply(one, product.pack(x[:, None], 1))[0]
+    one = pack(product, np.ones((1, 1), dtype), 0)
+    actual = multiply(product, one, pack(product, x[:, None], 1))[0]
     assert np.abs(actual - (np.log2(x.astype(np.float64)) - 0.5)).max() <= QUICK_LOG2_ERROR[dtype]
 
 
@@ -65,5 +66,5 @@ def test_quick_log2_is_within_its_stated_error(dtype):
 def test_the_product_is_exact_on_integers(shape, dtype):
     (n, m, d), rng = shape, np.random.default_rng(2)
     A, B = rng.integers(-9, 9, (n, d)), rng.integers(-9, 9, (m, d))
-    totals = DOT.multiply(DOT.pack(A.astype(dtype), 0), DOT.pack(B.astype(dtype), 1))
+    totals = multiply(DOT, pack(DOT, A.astype(dtype), 0), pack(DOT, B.astype(dtype), 1))
     assert np.array_equal(totals[:n, :m], A @ B.T)

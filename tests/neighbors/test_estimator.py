@@ -13,9 +13,8 @@ from sklearn.manifold import TSNE
 from threadpoolctl import threadpool_limits
 
 import infobench as ib
-from infobench.neighbors.brute import Brute
 from infobench.neighbors.choice import ALGORITHMS
-from infobench.neighbors.distinct import _match
+from infobench.search.brute import Brute
 from tests.estimator_checks import failed_checks, feed_distributions
 
 X = ib.datasets.dirichlet(300, 4, random_state=0)
@@ -150,12 +149,6 @@ def test_auto_takes_the_tree_only_where_it_prunes(monkeypatch, d, by_brute_force
     search.kneighbors(rows[:200])
     assert bool(calls) == by_brute_force
     assert (search._index._method._tree is None) == by_brute_force
-
-
-def test_rows_whose_hashes_collide_are_told_apart():
-    entries, first = np.array([1.0, 2, 1, 2, 3]), np.arange(5)
-    _match(entries, np.arange(0), np.arange(6), np.zeros(5, np.uint64), np.arange(5), first)
-    assert first.tolist() == [0, 1, 0, 1, 4]
 
 
 @pytest.mark.parametrize(

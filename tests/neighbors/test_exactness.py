@@ -7,7 +7,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import infobench as ib
-from infobench.neighbors import brute
+from infobench.search import brute
 from tests.oracle import assert_accurate, exact
 from tests.samples import CATALOGUE, rows_in
 
@@ -170,7 +170,7 @@ def test_clusters_too_tight_for_the_filter(name, is_sorted, always_filter, monke
     rows = rows if is_sorted else rng.permutation(rows)
     search, sizes = ib.NearestNeighbors(10, name, algorithm="brute").fit(rows), []
     tiles, table = brute.by_tiles, all_values(ib.divergence(name), queries, rows)
-    monkeypatch.setattr(brute, "by_tiles", lambda *a: sizes.append(len(a[1])) or tiles(*a))
+    monkeypatch.setattr(brute, "by_tiles", lambda *a: sizes.append(len(a[0].queries)) or tiles(*a))
     # Two queries share out the rows among tasks, and many share out themselves.
     for chosen in (slice(2), slice(None)):
         found = search.kneighbors(queries[chosen])

@@ -5,8 +5,8 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.manifold import smacof
 
 import infobench as ib
-from infobench.divergences.domain import REALS
-from infobench.divergences.inputs import as_rows
+from infobench.rows.domain import REALS
+from infobench.rows.inputs import as_rows
 from tests.estimator_checks import failed_checks
 
 every_problem = pytest.mark.parametrize(

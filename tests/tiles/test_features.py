@@ -4,7 +4,7 @@ import pytest
 import scipy.sparse
 
 import infobench as ib
-from infobench.divergences.inputs import as_rows
+from infobench.rows.inputs import as_rows
 from infobench.tiles.features import SMALLEST_TOL, best_features, fewest_features
 
 TERMS = {

@@ -5,17 +5,18 @@ import threading
 
 import numpy as np
 
-from infobench.divergences.inputs import Rows, is_sparse
 from infobench.divergences.record import Divergence
-from infobench.kernels.compile import readonly
-from infobench.kernels.threads import run_tasks, spans
-from infobench.neighbors.crowds import Crowds, group_cost
-from infobench.neighbors.found import Found, probes_of
-from infobench.neighbors.tiled import by_tiles
-from infobench.tiles.heaps import NOBODY, offer_all, selection_cost, sort_heaps
+from infobench.kernels.threads import run_tasks, shares, spans
+from infobench.rows.entries import take
+from infobench.rows.inputs import Rows, is_sparse
+from infobench.search.crowds import Crowds, group_cost
+from infobench.search.filter import FEW_ROWS, Filter
+from infobench.search.found import Found, probes_of
+from infobench.search.heaps import NOBODY, offer_all, selection_cost, sort_heaps
+from infobench.search.pairs import Pairs
+from infobench.search.scan import HEIGHT, WIDTH
+from infobench.search.tiled import by_tiles
 from infobench.tiles.plans import rates_for
-from infobench.tiles.scan import HEIGHT, WIDTH
-from infobench.tiles.shortlist import FEW_ROWS, Filter
 from infobench.tiles.sparse import InvertedRows
 
 # Multiply-adds in a task: enough to be worth a thread, and few enough for a prompt Ctrl-C.
@@ -47,7 +48,7 @@ class Brute:
     def search(self, queries: Rows, k: int, limit: float, eps: float) -> Found:
         count, (n, width) = queries.shape[0], self._rows.shape
         if self.filter is None or self._time_by_tiles(count, k) < self._time_by_filter(count, k):
-            return by_tiles(self._divergence, queries, self._rows, k, limit, self._inverted)
+            return by_tiles(Pairs(self._divergence, queries, self._rows), k, limit, self._inverted)
         found = Found.empty(count, k, limit)
         found.work[:, 0] = n
         # A round's marks take at most 32 MB, or as much as the rows do.
@@ -60,46 +61,42 @@ class Brute:
         """The nanoseconds that a search of dense rows will take on one thread, roughly."""
         return min(self._time_by_tiles(count, k), self._time_by_filter(count, k))
 
-    def _filtered(self, sieve: Filter, queries: np.ndarray, limit: float, found: Found) -> None:
+    def _filtered(self, filter: Filter, queries: np.ndarray, limit: float, found: Found) -> None:
         (count, k), (n, width), lock = found.values.shape, self._rows.shape, threading.Lock()
-        blocks, parts = _tasks(count, n, sieve.lifting.depth + 8, k * (width + 120))
-        shared = sieve.code(queries, 0) if len(blocks) == 1 else None
+        blocks, parts = _tasks(count, n, filter.lifting.depth + 8, k * (width + 120))
         # Shorter lists cost less than looking for groups among them does.
         longest = 2 * k + 32 + int((1e6 / count + n / 2) / self.rates.per_term)
 
-        def keep(i: np.ndarray, j: np.ndarray, values: np.ndarray | None = None) -> None:
-            if values is None:
-                values = self._divergence.of_pairs(queries, self._rows, i, j)
-            with lock:
-                offer_all(found.values, found.ids, i, values, j)
-                np.add.at(found.work[:, 1], i, 1)
-
-        def sift(task: tuple[slice, slice]) -> tuple[np.ndarray, np.ndarray]:
-            block, part = task
-            coded = shared or sieve.code(queries[block], 0)
-            listed = sieve.shortlist(coded, self._coded, k, limit, part, longest)
-            keep(listed.queries + block.start, listed.rows)
-            return listed.crowded + block.start, listed.marks
+        def rank_lists(block: slice) -> list[tuple[np.ndarray, np.ndarray]]:
+            coded, own = filter.code(queries[block], 0), Found(*found.part(block))
+            lists = run_tasks(
+                lambda part: filter.shortlist(coded, self._coded, k, limit, part, longest), parts
+            )
+            pairs = Pairs(self._divergence, queries[block], self._rows)
+            for listed in lists:
+                own.tally(pairs.rank(listed.queries, listed.rows, own.values, own.ids))
+            return [(listed.crowded + block.start, listed.marks) for listed in lists]
 
         def rank_group(group: tuple[np.ndarray, np.ndarray]) -> None:
             members, chosen = group
-            own, rows = readonly(queries[members]), readonly(self._rows.take(chosen, axis=0))
-            values, ids, *_ = by_tiles(self._divergence, own, rows, k, limit)
+            pairs = Pairs(self._divergence, take(queries, members), take(self._rows, chosen))
+            values, ids, *_ = by_tiles(pairs, k, limit)
             i, place = np.nonzero(ids != NOBODY)
-            keep(members[i], chosen[ids[i, place]], values[i, place])
+            with lock:
+                offer_all(*found[:2], members[i], values[i, place], chosen[ids[i, place]])
+                found.tally(members[i])
 
-        sifted = run_tasks(sift, [(block, part) for part in parts for block in blocks])
-        for part, span in zip(parts, spans(len(sifted), len(blocks)), strict=True):
-            if any(len(crowded) for crowded, _ in sifted[span]):
-                crowded, marks = map(np.concatenate, zip(*sifted[span], strict=True))
+        for part, *left in zip(parts, *run_tasks(rank_lists, blocks), strict=True):
+            if any(len(crowded) for crowded, _ in left):
+                crowded, marks = map(np.concatenate, zip(*left, strict=True))
                 crowds = Crowds(crowded, marks, part.start, self.rates)
                 run_tasks(rank_group, crowds.groups(_GATHERED // width))
-                for pairs in crowds.pairs():
-                    keep(*pairs)
+                for i, j in crowds.pairs():
+                    found.tally(Pairs(self._divergence, queries, self._rows).rank(i, j, *found[:2]))
 
     def _time_by_tiles(self, count: int, k: int) -> float:
         n = self._rows.shape[0]
-        # Clusters that crowd the filter need a second pass in tiles too, unless one is all rows.
+        # Clumps that crowd the filter need a second pass in tiles too, unless one is all rows.
         repair = self._ranking_spare(count) * (1 - self._spare / n)
         return self.rates.of_tiles(count, n) + count * (0.3 * n + selection_cost(n, k) + repair)
 
@@ -114,20 +111,20 @@ class Brute:
         return 8e4 + 0.03 * n * depth + count * each
 
     def _ranking_spare(self, count: int) -> float:
-        """For each query, if those in a cluster of candidates are its share of them all."""
+        """For each query, if those in a clump of candidates are its share of them all."""
         group = max(count * self._spare / self._rows.shape[0], 1)
         together = group_cost(self.rates, group, self._spare) / group
         return min(self._spare * self.rates.per_term, together)
 
 
 def _tasks(count: int, n: int, depth: int, ranking: int) -> tuple[list[slice], list[slice]]:
-    """Blocks of queries and parts of the rows. A few queries share out the rows instead."""
+    """Blocks of queries and parts of the rows. A few queries share out the rows too.
+
+    The parts decide which queries are crowded, so they must not depend on the thread count.
+    """
     each = n * depth + 200 * ranking
-    size = max(min(-(-count // 4), 384), 4 * HEIGHT, 8 * _LEAST_WORK // each)
-    blocks = -(-count // min(size, _MOST_WORK // each + HEIGHT))
-    blocks += blocks % 2 if blocks > 1 else 0  # of one size, so that no thread finishes alone
-    size = -(-count // (blocks * HEIGHT)) * HEIGHT
+    blocks = shares(count, 2 * _LEAST_WORK / each + HEIGHT, min(_MOST_WORK / each, 384), HEIGHT)
     # One query alone takes about four times its share of a strip.
-    shares = n * depth * (count + 3) / _LEAST_WORK if blocks == 1 else 0
-    parts = min(2 ** int(math.log2(1 + shares) / 2), 16)
-    return spans(count, size), spans(n, -(-n // (parts * WIDTH)) * WIDTH)
+    worth = 2 ** int(math.log2(1 + n * depth * (count + 3) / _LEAST_WORK) / 2)
+    parts = min(worth, 16 if count <= 2 * HEIGHT else 32 * HEIGHT // count or 1)
+    return blocks, spans(n, -(-n // (parts * WIDTH)) * WIDTH)

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 import infobench as ib
-from infobench.tiles.heaps import NOBODY, empty_heaps, offer_all, sort_heaps
-from infobench.tiles.shortlist import Filter
+from infobench.search.filter import Filter
+from infobench.search.heaps import NOBODY, empty_heaps, offer_all, sort_heaps
 from tests.samples import CATALOGUE, rows_in
 
 
 def listed(divergence, queries, rows, k, limit=np.inf, **options):
-    sieve = Filter.of(divergence, rows)
-    found = sieve.shortlist(sieve.code(queries, 0), sieve.code(rows, 1), k, limit, **options)
+    filter = Filter.of(divergence, rows)
+    found = filter.shortlist(filter.code(queries, 0), filter.code(rows, 1), k, limit, **options)
     kept = np.zeros((len(queries), len(rows)), bool)
     kept[found.queries, found.rows] = True
     marks = np.unpackbits(found.marks.view(np.uint8), axis=1, bitorder="little")

@@ -1,4 +1,4 @@
-"""A float32 screen for sparse rows, which reads one line of a table for each stored entry.
+"""A float32 filter of centres for sparse rows, which reads a line of a table for each entry.
 
 With a centred form t(x, c) = t(x, r) + t(r, c) + scale·L(x)·R(c), a row's divergence is
 
@@ -12,11 +12,14 @@ from functools import cached_property
 
 import numpy as np
 
-from infobench.cluster.costs import CROWDED, NOWHERE, Costs, sums_by_row
-from infobench.cluster.problem import Problem
+from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel
 from infobench.kernels.pointwise import Pointwise
 from infobench.kernels.threads import run_tasks, spans
+from infobench.rows.entries import Entries, column_means
+from infobench.rows.inputs import Rows, row_sums
+from infobench.search.found import CROWDED, NOWHERE
+from infobench.search.pairs import Pairs
 
 # Products are summed in float32 for this many entries, and those sums in float64.
 _RUN = 32
@@ -27,102 +30,102 @@ _FORMULA_ERROR = 1e-12
 _MOST_LISTED = 16
 
 
-class SparseScreen:
-    """A `Screen`."""
+class SparseCentreFilter:
+    """A `CentreFilter`."""
 
-    def __init__(self, problem: Problem, left: Pointwise, right: Pointwise, scale: float) -> None:
-        self._problem, self._right, self._scale = problem, right, scale
-        self._at_zero = left(np.zeros_like(problem.reference), problem.reference)
-        self._features = self._gaps_from_zero(left, np.float32)
+    def __init__(self, divergence: Divergence, rows: Rows) -> None:
+        form, self._term = divergence.centred, divergence.term
+        assert form is not None
+        (left,), (self._right,) = (side.features for side in form.sides)
+        self._entries, self._scale = Entries.of(rows), form.scale
+        self._reference = divergence.domain.inner(column_means(rows))
+        self._at_zero = left(np.zeros_like(self._reference), self._reference)
+        self._features, self._largest = self._gaps_from_zero(left, np.float32)
 
     @classmethod
-    def of(cls, problem: Problem) -> SparseScreen | None:
-        divergence = problem.divergence
-        form = divergence.forms[0]
-        if not form.is_centred or form.factor is not None or 0 in divergence.poles[0]:
+    def of(cls, divergence: Divergence, rows: Rows) -> SparseCentreFilter | None:
+        if divergence.centred is None or divergence.term is None or 0 in divergence.poles[0]:
             return None
-        (left,), (right,) = (form.sides[p ^ divergence.swapped].features for p in (0, 1))
-        screen = cls(problem, left, right, form.scale)
-        return screen if np.abs(screen._features).max(initial=0) <= _LARGEST else None
+        filter = cls(divergence, rows)
+        return filter if filter._largest <= _LARGEST else None
 
-    def nearest(self, costs: Costs) -> np.ndarray:
-        entries, count = self._problem.entries, len(costs.centres)
-        labels, table = np.full(costs.rows.shape[0], CROWDED), self._table(costs)
+    def candidates(self, pairs: Pairs, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
+        count, table = len(pairs.rows), self._table(pairs)
         if table is None:
-            return labels
-
-        def settle(span: slice) -> tuple[np.ndarray, np.ndarray]:
-            return _least(*self._scores(table, span), span.start, labels[span])
-
+            labels[:] = CROWDED
+            return np.empty(0, np.intp), np.empty(0, np.intp), True
         # Tasks are cut by rows too, since each holds a score for every pair.
         tasks = [
             part
-            for span in entries.tasks((1 << 23) // (count + 16))
+            for span in self._entries.tasks((1 << 23) // (count + 16))
             for part in spans(span.stop, (1 << 16) // count, span.start)
         ]
-        i, j = map(np.concatenate, zip(*run_tasks(settle, tasks), strict=True))
-        if len(i):
-            i, j, _ = costs.nearest_among(i, j)
-            labels[i] = j
-        return labels
+        found = run_tasks(lambda s: _sift(*self._scores(table, s), s.start, labels[s]), tasks)
+        i, j = map(np.concatenate, zip(*found, strict=True))
+        return i, j, CROWDED in labels
 
-    def estimates(self, costs: Costs) -> np.ndarray:
-        values = np.full((len(costs.centres), costs.rows.shape[0]), np.nan)
-        table, offsets = self._table(costs), self._offsets
+    def estimate(self, pairs: Pairs, values: np.ndarray) -> bool:
+        table, offsets = self._table(pairs), self._offsets
+        if table is None:
+            values.fill(math.nan)
+            return True
 
         @np.errstate(invalid="ignore")
-        def fill(span: slice) -> None:
-            scores, errors = self._scores(table, span)  # type: ignore[arg-type]
+        def fill(span: slice) -> bool:
+            scores, errors = self._scores(table, span)
             found = scores.T + offsets[span]
-            errors += _FORMULA_ERROR * np.abs(offsets[span])
-            values[:, span] = np.where(found >= 100 * errors, found, np.nan)
+            is_sure = found >= 100 * (errors + _FORMULA_ERROR * np.abs(offsets[span]))
+            values[:, span] = np.where(is_sure, found, np.nan)
+            return not is_sure.all()
 
-        run_tasks(fill, self._problem.entries.tasks() if table else [])
-        return values
+        return any(run_tasks(fill, self._entries.tasks(1 << 17)))
+
+    def products(self, pairs: Pairs, doubts: int) -> None:
+        return None
 
     @cached_property
     def _offsets(self) -> np.ndarray:
-        term = self._problem.divergence.term
-        assert term is not None
-        return sums_by_row(self._gaps_from_zero(term, np.float64), self._problem.entries.bounds)
+        assert self._term is not None
+        return row_sums(self._gaps_from_zero(self._term, np.float64)[0], self._entries.bounds)
 
-    def _gaps_from_zero(self, function: Pointwise, dtype: type) -> np.ndarray:
-        """function(x, r) − function(0, r) for each stored entry."""
-        (values, _, columns), reference = self._problem.entries, self._problem.reference
+    def _gaps_from_zero(self, function: Pointwise, dtype: type) -> tuple[np.ndarray, float]:
+        """function(x, r) − function(0, r) for each stored entry, and the largest in size."""
+        (values, _, columns), reference = self._entries, self._reference
         at_zero = function(np.zeros_like(reference), reference)
         gaps: np.ndarray = np.empty(len(values), dtype)
 
         @np.errstate(all="ignore")
-        def fill(span: slice) -> None:
+        def fill(span: slice) -> float:
             gaps[span] = function(values[span], reference[columns[span]]) - at_zero[columns[span]]
+            return np.abs(gaps[span]).max()
 
-        run_tasks(fill, spans(len(values), 1 << 16))
-        return gaps
+        return gaps, np.max(run_tasks(fill, spans(len(values), 1 << 16)), initial=0)
 
-    def _table(self, costs: Costs) -> tuple[np.ndarray, np.ndarray, np.ndarray, float] | None:
+    def _table(self, pairs: Pairs) -> tuple[np.ndarray, np.ndarray, np.ndarray, float] | None:
         """scale·R(c) by column, its largest finite size, D(0‖c), and an entry's least error."""
-        (count, width), reference = costs.centres.shape, self._problem.reference
+        (count, width), reference = pairs.rows.shape, self._reference
         table, sizes = np.zeros((width, -(-count // 8) * 8), np.float32), np.empty(width)
 
         def fill(span: slice) -> None:
-            features = self._right(costs.centres[:, span], reference[span])
+            features = self._right(pairs.rows[:, span], reference[span])
             _transpose(features, self._scale, table[span], sizes[span])
 
         run_tasks(fill, spans(width, (1 << 16) // count))
-        if not (sizes.max() <= _LARGEST and costs.from_zero.max() < math.inf):
+        if not (sizes.max() <= _LARGEST and pairs.from_zero.max() < math.inf):
             return None
         least_error = _FORMULA_ERROR * float(np.abs(self._at_zero * sizes).max()) + _UNDERFLOW
-        return table, sizes, costs.from_zero, least_error
+        return table, sizes, pairs.from_zero, least_error
 
     def _scores(
         self, table: tuple[np.ndarray, np.ndarray, np.ndarray, float], span: slice
     ) -> tuple[np.ndarray, np.ndarray]:
-        _, bounds, columns = self._problem.entries
+        _, bounds, columns = self._entries
         return _scores(self._features, bounds[span.start : span.stop + 1], columns, *table)
 
 
 @kernel
 def _transpose(features: np.ndarray, scale: float, table: np.ndarray, sizes: np.ndarray) -> None:
+    """Fill the table by column, with the largest finite size in each."""
     for column in range(len(sizes)):
         size = 0.0
         for centre in range(len(features)):
@@ -169,7 +172,7 @@ def _scores(
 
 
 @kernel
-def _least(
+def _sift(
     scores: np.ndarray, errors: np.ndarray, first: int, labels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Label the rows that have one candidate, and list the candidates of the others."""
@@ -188,8 +191,8 @@ def _least(
                 listed += 1
         if listed - start > _MOST_LISTED:
             labels[row], listed = CROWDED, start
-        elif listed == start:
-            labels[row] = NOWHERE
         elif listed == start + 1 and least < math.inf:
             labels[row], listed = j[start], start
+        else:
+            labels[row] = NOWHERE
     return i[:listed].copy(), j[:listed].copy()

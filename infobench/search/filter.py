@@ -19,10 +19,10 @@ from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.products import aligned_empty
 from infobench.kernels.threads import run_tasks, spans
-from infobench.tiles.heaps import NOBODY, offer
-from infobench.tiles.lifting import Lifting, largest_sum, lifting_for
+from infobench.search.heaps import NOBODY, offer
+from infobench.search.lifting import Lifting, largest_sum, lifting_for
+from infobench.search.scan import HEIGHT, WIDTH, scan_one, scan_strip
 from infobench.tiles.poles import pole_masks
-from infobench.tiles.scan import HEIGHT, WIDTH, scan_one, scan_strip
 
 # Among fewer, a filter leaves out too little to repay its making.
 FEW_ROWS = 64
@@ -65,8 +65,8 @@ class Filter:
     >>> import numpy as np
     >>> import infobench as ib
     >>> rows, queries = np.array([[0.1, 0.9], [0.5, 0.5], [0.8, 0.2]]), np.array([[0.6, 0.4]])
-    >>> sieve = Filter.of(ib.kl, rows)
-    >>> sieve.shortlist(sieve.code(queries, 0), sieve.code(rows, 1), k=1).rows
+    >>> filter = Filter.of(ib.kl, rows)
+    >>> filter.shortlist(filter.code(queries, 0), filter.code(rows, 1), k=1).rows
     array([1])
     """
 
@@ -95,8 +95,7 @@ class Filter:
         """Dense, checked rows as queries (0), D's left argument, or as rows to search (1)."""
         count, lifting, width = len(rows), self.lifting, WIDTH if position else 1
         shape = (-(-count // width), (lifting.depth + 1) // 2 + 2, width)
-        words = aligned_empty(shape, np.dtype(np.int32))
-        terms = np.empty((count, 3))
+        words, terms = aligned_empty(shape, np.dtype(np.int32)), np.empty((count, 3))
 
         def fill(span: slice) -> tuple[np.ndarray, float, float]:
             lifted = lifting.lift(rows[span], position)
@@ -107,8 +106,8 @@ class Filter:
 
         step = (_ENTRIES_PER_TASK // lifting.depth // WIDTH + 1) * WIDTH
         masks, least, most = zip(*run_tasks(fill, spans(count, step)), strict=True)
-        poles = np.concatenate(masks)
-        return Coded(words if position else words[:, :, 0], terms, poles, (min(least), max(most)))
+        poles, masses = np.concatenate(masks), (min(least), max(most))
+        return Coded(words if position else words[:, :, 0], terms, poles, masses)
 
     def code_queries(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The words and terms alone of a block of queries, which is all that `scan` needs."""
@@ -203,6 +202,10 @@ def _shortlist(
     room: int,
     longest: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Scan rows[start:stop] for each query, under a limit that falls as its heap of k fills.
+
+    Rows that pass are listed, or marked once the query has more than `room` of them.
+    """
     count, first_panel, last_panel = len(queries), start // WIDTH, -(-stop // WIDTH)
     uppers, owners = np.empty((count, k)), np.empty((count, k), np.intp)
     lowers, listed = np.empty((count, room + WIDTH)), np.empty((count, room + WIDTH), np.intp)
@@ -279,6 +282,7 @@ def _shortlist(
 
 @kernel
 def _mark(marks: np.ndarray, rows: np.ndarray, start: int) -> None:
+    """Turn a query's list of rows into bits."""
     for word in range(len(marks)):
         marks[word] = 0
     for row in rows:
@@ -287,6 +291,7 @@ def _mark(marks: np.ndarray, rows: np.ndarray, start: int) -> None:
 
 @kernel
 def _keep_below(lowers: np.ndarray, listed: np.ndarray, i: int, size: int, limit: float) -> int:
+    """Drop from a query's list the rows that its limit has since ruled out."""
     kept = 0
     for place in range(size):
         lowers[i, kept], listed[i, kept] = lowers[i, place], listed[i, place]

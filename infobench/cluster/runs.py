@@ -6,16 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from infobench.cluster.assignment import Assigner
 from infobench.cluster.centroids import centroids
-from infobench.cluster.entries import take
 from infobench.cluster.lloyd import Clustering, TooFewRowsError, lloyd, partition
 from infobench.cluster.moves import can_move_rows, move_rows
 from infobench.cluster.problem import Problem
 from infobench.cluster.starts import plus_plus, softened
+from infobench.rows.entries import take
 from infobench.tiles.matrices import pairwise
 
-Start = Callable[[Assigner, int, np.random.Generator], np.ndarray]
+Start = Callable[[Problem, int, np.random.Generator], np.ndarray]
 
 _SOFT_PASSES = 10
 # With zeros, n_init="auto" makes as many runs as fit in this much work a pass, up to a limit.
@@ -28,10 +27,10 @@ _MOST_JUDGED = 256
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
+class Runs:
     """The search for `count` clusters. Except in `from_centres`, the rows must be distinct."""
 
-    assigner: Assigner
+    problem: Problem
     count: int
     max_iter: int
     tol: float
@@ -42,28 +41,28 @@ class Search:
     def from_centres(self, centres: np.ndarray, passes: int = 0) -> Clustering:
         """Lloyd's iteration, after this many passes have been spent."""
         # Under sqeuclidean this is scikit-learn's rule: tol times the columns' mean variance.
-        least_shift = self._negligible / self.assigner.problem.rows.shape[1]
-        found = lloyd(self.assigner, centres, self.max_iter - passes, least_shift)
+        least_shift = self._negligible / self.problem.rows.shape[1]
+        found = lloyd(self.problem, centres, self.max_iter - passes, least_shift)
         return found._replace(passes=found.passes + passes)
 
     def best_of(self, start: Start, runs: int | None, rng: np.random.Generator) -> Clustering:
         """The cheapest of several runs; None chooses how many."""
-        problem = self.assigner.problem
+        problem = self.problem
         if runs is None:
             runs = max(self._affordable_runs, 1) if problem.has_poles else 1
-        found = (self._run(start(self.assigner, self.count, rng)) for _ in range(runs))
+        found = (self._run(start(self.problem, self.count, rng)) for _ in range(runs))
         best = next(found) if runs == 1 else min(found, key=self.cost)
         if 2 < self.count < len(problem.weights) and self._needs_more_than_lloyd(best.centres):
             return self._after_swaps(best, _FAILURES_PER_RUN * runs, rng)
         return best
 
     def _run(self, centres: np.ndarray) -> Clustering:
-        assigner, problem = self.assigner, self.assigner.problem
+        problem = self.problem
         if not problem.bars_rows:
             return self.from_centres(centres)
         centres_of, labels, passes = centroids(problem, self.count), np.empty(0), 0
         while passes < min(_SOFT_PASSES, max(self.max_iter // 4, 1)):
-            previous, labels = labels, partition(assigner, softened(problem, centres))[0]
+            previous, labels = labels, partition(problem, softened(problem, centres))[0]
             centres, passes = centres_of(labels), passes + 1
             if np.array_equal(labels, previous):
                 break
@@ -76,7 +75,7 @@ class Search:
 
     def _needs_more_than_lloyd(self, centres: np.ndarray) -> bool:
         """Where no centre bars a row, moves and swaps gain little, and are made only if cheap."""
-        problem = self.assigner.problem
+        problem = self.problem
         return problem.bars_rows and (
             self._affordable_runs == _MOST_RUNS or problem.is_barred_by(centres)
         )
@@ -107,7 +106,7 @@ class Search:
         self, clustering: Clustering, costs: np.ndarray, rng: np.random.Generator
     ) -> list[tuple[int, np.ndarray]]:
         """The costliest clusters, each with two centres for it, by how much those gain."""
-        problem, labels = self.assigner.problem, clustering.labels
+        problem, labels = self.problem, clustering.labels
         shares, divisible = np.bincount(labels, costs), np.flatnonzero(np.bincount(labels) > 1)
         found = []
         for cluster in divisible[np.argsort(-shares[divisible], kind="stable")[:_MOST_SPLIT]]:
@@ -115,9 +114,9 @@ class Search:
             part = Problem(
                 problem.divergence, take(problem.rows, members), problem.weights[members]
             )
-            halving = Search(Assigner(part), 2, _SPLIT_PASSES, 0.0)
+            halving = Runs(part, 2, _SPLIT_PASSES, 0.0)
             try:
-                halves = halving._run(plus_plus(halving.assigner, 2, rng))
+                halves = halving._run(plus_plus(halving.problem, 2, rng))
             except TooFewRowsError:  # they differ by rounding alone
                 continue
             found.append((halving.cost(halves) - float(shares[cluster]), cluster, halves.centres))
@@ -125,7 +124,7 @@ class Search:
 
     def _by_usefulness(self, clustering: Clustering) -> np.ndarray:
         """Clusters, by about what it would cost to give all their rows to another centre."""
-        problem, centres = self.assigner.problem, clustering.centres
+        problem, centres = self.problem, clustering.centres
         totals = np.bincount(clustering.labels, problem.weights)
         judged = np.argsort(totals, kind="stable")[:_MOST_JUDGED]
         gaps = pairwise(centres[judged], softened(problem, centres), problem.divergence)
@@ -134,21 +133,21 @@ class Search:
 
     @np.errstate(over="ignore")
     def _row_costs(self, clustering: Clustering) -> np.ndarray:
-        costs = self.assigner.costs(clustering.centres, clustering.labels)
-        return costs * self.assigner.problem.weights
+        costs = self.problem.nearest.costs(clustering.centres, clustering.labels)
+        return costs * self.problem.weights
 
     @cached_property
     def _affordable_runs(self) -> int:
-        nonzeros = np.count_nonzero(self.assigner.problem.entries.values)
+        nonzeros = np.count_nonzero(self.problem.entries.values)
         return min(_WORK_FOR_RUNS // ((self.count + 32) * int(nonzeros + 1)), _MOST_RUNS)
 
     @cached_property
     def _negligible(self) -> float:
         """`tol` times the rows' mean divergence from their one centroid."""
-        problem = self.assigner.problem
+        problem = self.problem
         if not self.tol:
             return 0.0
         centre = centroids(problem, 1)(np.zeros(len(problem.weights), np.intp))
         with np.errstate(over="ignore"):
-            spread = np.average(self.assigner.estimates(centre)[0], weights=problem.weights)
+            spread = np.average(self.problem.nearest.estimates(centre)[0], weights=problem.weights)
         return self.tol * float(spread) if spread < np.inf else 0.0

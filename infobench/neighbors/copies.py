@@ -4,12 +4,10 @@ import math
 
 import numpy as np
 
-from infobench.divergences.inputs import Rows, is_sparse
 from infobench.kernels.compile import kernel, readonly
-from infobench.kernels.threads import run_tasks, spans
-from infobench.tiles.heaps import NOBODY, offer, sort_heaps
-
-_ENTRIES_PER_TASK = 1 << 22
+from infobench.rows.distinct import first_copies
+from infobench.rows.inputs import Rows, is_sparse
+from infobench.search.heaps import NOBODY, offer, sort_heaps
 
 
 class Distinct:
@@ -18,7 +16,7 @@ class Distinct:
     def __init__(self, given: Rows) -> None:
         count = given.shape[0]
         rows = given.astype(np.float64)
-        first = _first_copies(rows)
+        first = first_copies(rows)[0]
         leads = first == np.arange(count)
         self.group = (np.cumsum(leads) - 1)[first]
         self.has_copies = not leads.all()
@@ -39,61 +37,6 @@ class Distinct:
         return values, groups
 
 
-def _first_copies(rows: Rows) -> np.ndarray:
-    """For each row, the first one that equals it."""
-    count, width = rows.shape
-    if is_sparse(rows):
-        flat = rows.data, rows.indices.astype(np.intp), rows.indptr.astype(np.intp)
-    else:
-        flat = rows.ravel(), np.empty(0, np.intp), np.arange(count + 1) * width
-    hashes, first = np.empty(count, np.uint64), np.arange(count)
-    tasks = spans(count, _ENTRIES_PER_TASK * count // max(flat[0].size, 1))
-    run_tasks(lambda span: _hash(*flat[:2], flat[2][span.start :], hashes[span]), tasks)
-    ordered = np.sort(hashes)
-    if (ordered[1:] == ordered[:-1]).any():
-        _match(*flat, hashes, np.argsort(hashes, kind="stable"), first)
-    return first
-
-
-@kernel
-def _hash(entries: np.ndarray, columns: np.ndarray, bounds: np.ndarray, out: np.ndarray) -> None:
-    odd, half = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
-    for row in range(len(out)):
-        total = np.uint64(0)
-        for k in range(bounds[row], bounds[row + 1]):
-            column = np.uint64(columns[k] if len(columns) else k - bounds[row])
-            word = np.float64(entries[k] + 0.0).view(np.uint64) + column * odd  # −0 becomes 0
-            word = (word ^ (word >> half)) * odd
-            word = (word ^ (word >> half)) * odd
-            total += word ^ (word >> half)
-        out[row] = total
-
-
-@kernel
-def _match(
-    entries: np.ndarray,
-    columns: np.ndarray,
-    bounds: np.ndarray,
-    hashes: np.ndarray,
-    order: np.ndarray,
-    first: np.ndarray,
-) -> None:
-    run = 0
-    for place in range(1, len(order)):
-        row = order[place]
-        if hashes[row] != hashes[order[run]]:
-            run = place
-        for earlier in range(run, place):
-            a, b = bounds[row], bounds[order[earlier]]
-            same = bounds[row + 1] - a == bounds[order[earlier] + 1] - b
-            for k in range(bounds[row + 1] - a if same else 0):
-                same &= entries[a + k] == entries[b + k]
-                same &= len(columns) == 0 or columns[a + k] == columns[b + k]
-            if same:
-                first[row] = order[earlier]
-                break
-
-
 @kernel
 def _expand(
     found: np.ndarray,
@@ -103,6 +46,7 @@ def _expand(
     k: int,
     limit: float,
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Offer each group's members, at the group's value, to new heaps of k."""
     values, ids = np.empty((len(found), k)), np.empty((len(found), k), np.intp)
     for query in range(len(found)):
         for place in range(k):

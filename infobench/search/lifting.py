@@ -6,17 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from infobench.divergences.catalogue import NAMED
 from infobench.divergences.forms import Form
 from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel, readonly
-from infobench.kernels.products import DEPTH
+from infobench.kernels.microkernel import DEPTH
 from infobench.kernels.routines import address_of, call_routine
+from infobench.kernels.threads import run_tasks, shares, spans
+from infobench.rows.entries import column_means
 from infobench.tiles.features import Spectrum, best_features
 from infobench.tiles.operands import Packer
 
 # Errors that grow like √value are split into this share of the value, and a constant.
 _SHARE = 2.0**-20
+_ENTRIES_PER_TASK = 1 << 17
 _FLOAT64 = np.dtype(np.float64)
 
 
@@ -44,10 +46,68 @@ class Lifting(ABC):
     scale: float
     depth: int
     bracket: tuple[float, float]
+    # What v may be off by besides, as a share of itself: the bracket's half width, or less.
+    precision: float
 
     @abstractmethod
     def lift(self, rows: np.ndarray, position: int) -> Lifted:
         """Dense, checked rows as the left (0) or right (1) argument."""
+
+    def lift_all(self, rows: np.ndarray, position: int) -> Lifted:
+        """The same for many rows, on all threads."""
+        lifted = Lifted(np.empty((len(rows), self.depth)), *np.empty((3, len(rows))))
+
+        def fill(span: slice) -> None:
+            for whole, part in zip(lifted, self.lift(rows[span], position), strict=True):
+                whole[span] = part
+
+        run_tasks(fill, spans(len(rows), (_ENTRIES_PER_TASK // self.depth // 16 + 1) * 16))
+        return lifted
+
+
+class Products(NamedTuple):
+    """The float64 filter: it tells apart what 16 bits cannot, for an inner product a pair."""
+
+    lifting: Lifting
+    queries: Lifted
+    rows: Lifted
+
+    def __call__(self, i: np.ndarray, j: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The sums behind D(queries[i]‖rows[j]), if at no pole, and bounds on their errors."""
+        (values, errors), lifting = np.empty((2, len(i))), self.lifting
+        operands = *self.queries[:3], *self.rows[:3], lifting.scale, lifting.precision
+        tasks = shares(len(i), least=(1 << 20) // lifting.depth, most=(1 << 28) // lifting.depth)
+        run_tasks(lambda s: _products(*operands, i[s], j[s], values[s], errors[s]), tasks)
+        return values, errors
+
+
+@kernel(fastmath=("reassoc", "contract"))
+def _products(
+    left: np.ndarray,
+    left_offsets: np.ndarray,
+    left_errors: np.ndarray,
+    right: np.ndarray,
+    right_offsets: np.ndarray,
+    right_errors: np.ndarray,
+    scale: float,
+    precision: float,
+    i: np.ndarray,
+    j: np.ndarray,
+    values: np.ndarray,
+    errors: np.ndarray,
+) -> None:
+    """Sum in runs of `DEPTH`, as a tile does: the rows' errors allow for that rounding."""
+    depth = left.shape[1]
+    for pair in range(len(i)):
+        a, b, total = np.uintp(i[pair]), np.uintp(j[pair]), 0.0
+        for start in range(0, depth, DEPTH):
+            run = 0.0
+            for k in range(np.uintp(start), np.uintp(min(start + DEPTH, depth))):
+                run += left[a, k] * right[b, k]
+            total += scale * run
+        value = left_offsets[a] + right_offsets[b] + total
+        values[pair] = value if abs(value) < math.inf else math.nan
+        errors[pair] = left_errors[a] + right_errors[b] + precision * abs(value)
 
 
 def lifting_for(divergence: Divergence, rows: np.ndarray, waves: int = 3) -> Lifting | None:
@@ -55,20 +115,10 @@ def lifting_for(divergence: Divergence, rows: np.ndarray, waves: int = 3) -> Lif
 
     A divergence that is only nearly a product takes `waves` features for each coordinate.
     """
-    with np.errstate(all="ignore"):  # a mean that overflows puts every row out of range
-        mean = np.einsum("ij->j", rows, dtype=np.float64) / len(rows)
-    if divergence.forms and divergence.forms[0].is_centred:
-        return _ByForm(divergence, divergence.forms[0], mean)
-    spectrum = without_root(divergence).spectrum
-    return None if spectrum is None else _ByWaves(divergence, spectrum, mean, waves)
-
-
-def without_root(divergence: Divergence) -> Divergence:
-    """The divergence whose square root this is, or else itself."""
-    if divergence.link is None or divergence.link.weight is not None:
-        return divergence
-    squares = (d for d in NAMED.values() if d.link is None and d.term == divergence.term)
-    return next(squares, divergence)
+    if divergence.centred is not None:  # a mean that overflows puts every row out of range
+        return _ByForm(divergence, divergence.centred, column_means(rows))
+    spectrum = (divergence.square or divergence).spectrum
+    return None if spectrum is None else _ByWaves(divergence, spectrum, column_means(rows), waves)
 
 
 def largest_sum(divergence: Divergence, value: float) -> float:
@@ -90,13 +140,14 @@ class _ByForm(Lifting):
     def __init__(self, divergence: Divergence, form: Form, mean: np.ndarray) -> None:
         self.divergence, self.mean, self.scale = divergence, mean, form.scale
         self.bracket = (1 - 2 * _SHARE, 1 + 2 * _SHARE)
-        self._factor, self._reference = form.factor, mean
-        if form.factor is not None:
-            self._reference = np.zeros(form.factor.matrix.shape[1])
+        self.precision = 1e-11 if divergence.factor is None else 3 * _SHARE
+        self._factor, self._reference = divergence.factor, mean
+        if divergence.factor is not None:
+            self._reference = np.zeros(divergence.factor.matrix.shape[1])
         width = len(self._reference)
         self.depth = width * len(form.sides[0].features)
         packers = (
-            Packer(form, side ^ divergence.swapped, poles, 1, _FLOAT64, _FLOAT64, 1 / _SHARE)
+            Packer(form, side, poles, 1, _FLOAT64, _FLOAT64, 1 / _SHARE)
             for side, poles in enumerate(divergence.poles)
         )
         self._packings = [(p.address, p.group, p.features, p.constants(width)) for p in packers]
@@ -120,6 +171,7 @@ class _ByForm(Lifting):
 def _lift(
     rows: np.ndarray, reference: np.ndarray, pack: int, group: int, each: int, constants: np.ndarray
 ) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+    """Run a packer with strips of one row: features, then offsets, thresholds and masses."""
     count, width = rows.shape
     tall = -(-count // group) * group
     features, terms = np.empty((tall, width * each)), np.zeros((3, tall))
@@ -144,6 +196,7 @@ class _ByWaves(Lifting):
         self._features = best_features(spectrum, count)
         low, high = self._features.bracket
         self.bracket = (low - 2 * _SHARE, high + 2 * _SHARE)
+        self.precision = 1 / self.bracket[0] - 1
         self._centre = self._features.embed(mean[None], np.float64)
         self.depth = self._centre.size
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from infobench.divergences.containers import is_labelled, refuse_topic_pairs, unwrapped
-from infobench.divergences.domain import NON_NEGATIVE
-from infobench.divergences.inputs import as_rows_or_vector, is_sparse, row_sums
 from infobench.kernels.memory import allocate
+from infobench.rows.containers import is_labelled, refuse_topic_pairs, unwrapped
+from infobench.rows.domain import NON_NEGATIVE
+from infobench.rows.inputs import as_rows_or_vector, is_sparse, row_sums
 
 
 def normalize(X: Any, pseudocount: float = 0.0) -> Any:

@@ -1,71 +1,64 @@
 """Search through tiles of values, which takes any divergence and any rows."""
 
+import math
 import threading
+from typing import Any
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from infobench.divergences.inputs import Rows, is_sparse
-from infobench.divergences.record import Divergence
-from infobench.kernels.compile import kernel, readonly
-from infobench.kernels.threads import run_tasks, spans
-from infobench.neighbors.found import Found
-from infobench.tiles.heaps import NOBODY, empty_heaps, offer, offer_all, sort_heaps
+from infobench.kernels.compile import kernel
+from infobench.kernels.threads import run_tasks, shares, spans
+from infobench.rows.entries import take
+from infobench.rows.inputs import Rows
+from infobench.search.found import Found
+from infobench.search.heaps import NOBODY, empty_heaps, offer, offer_all, sort_heaps
+from infobench.search.pairs import Pairs
 from infobench.tiles.sparse import InvertedRows, SparseTiles
 from infobench.tiles.tile import NEAR_TIE, Source, Tile
 from infobench.tiles.walk import tile_source, walk
 
 # With a large k the heaps are most of the work, so threads must be able to share them out.
 _PLACES_PER_LOCK = 1 << 14
-_NEAR, _LARGEST = 1 + NEAR_TIE[np.dtype(np.float64)], float(np.finfo(np.float64).max)
+_NEAR, _LARGEST = 1 + NEAR_TIE, float(np.finfo(np.float64).max)
 
 
 def by_tiles(
-    divergence: Divergence,
-    queries: Rows,
-    rows: Rows,
-    k: int,
-    limit: float,
-    inverted: InvertedRows | None = None,
+    pairs: Pairs, k: int, limit: float = math.inf, inverted: InvertedRows | None = None
 ) -> Found:
-    count, n = queries.shape[0], rows.shape[0]
-    if is_sparse(rows):
-        pair = divergence, queries, rows
-        source = SparseTiles(*pair, inverted) if inverted else tile_source(*pair)
-        values, ids = _least(source, (count, n), k, limit)
-    else:
-        values, ids = _with_exact_ties(divergence, queries, rows, k, limit)
-    work = np.zeros((count, 3), np.intp)
-    work[:, :2] = n
-    return Found(values, ids, work, np.zeros(count, np.bool_))
+    """For float64 rows. Near ties get exact values: a form's rounding would part equal ones."""
+    divergence, rows = pairs.divergence, pairs.alike_rows
 
+    def least(queries: Rows, *settings: Any) -> tuple[np.ndarray, np.ndarray]:
+        sides = divergence, queries, rows
+        source = SparseTiles(*sides, inverted) if inverted else tile_source(*sides)
+        return _least(source, (queries.shape[0], rows.shape[0]), *settings)
 
-def _with_exact_ties(
-    divergence: Divergence, queries: np.ndarray, rows: np.ndarray, k: int, limit: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """A fast form's rounding would part the equal values that whole numbers often have."""
-    source, shape = tile_source(divergence, queries, rows), (len(queries), len(rows))
-    values, ids = _least(source, shape, k + 1, limit * _NEAR)
-    tied = _near_ties(values, ids, limit)
+    values, ids = least(pairs.queries, k + 1, limit * _NEAR)
+    tied, work = _near_ties(values, ids, limit), np.zeros((len(ids), 3), np.intp)
+    work[:, :2] = rows.shape[0]
+    unsure = np.zeros(len(ids), np.bool_)
+    found = Found(np.minimum(values[:, :k], limit), ids[:, :k].copy(), work, unsure)
     if not np.count_nonzero(tied):
-        return np.minimum(values[:, :k], limit), ids[:, :k].copy()
-    settled, sure = empty_heaps(len(queries), k, limit), (ids != NOBODY) & ~tied
-    pairs = []
+        return found
+    again = np.unique(np.flatnonzero(tied) // (k + 1))
+    values, ids, tied = values[again], ids[again], tied[again]
+    settled, sure, doubts = empty_heaps(len(again), k, limit), (ids != NOBODY) & ~tied, []
     if len(cut_short := np.flatnonzero(tied[:, -1])):
         # The tie goes on past the last place. Of very many rows in it, only the first can matter.
-        source = tile_source(divergence, readonly(queries[cut_short]), rows)
         with np.errstate(over="ignore"):
             ceilings = np.minimum(values[cut_short, -1:] * _NEAR, _LARGEST)
-        first = _least(source, (len(cut_short), len(rows)), 2 * k + 64, 0.0, ceilings)[1]
+        first = least(take(pairs.queries, again[cut_short]), 2 * k + 64, 0.0, ceilings)[1]
         i, places = np.nonzero(first != NOBODY)
-        pairs.append((cut_short[i], first[i, places]))
+        doubts.append((cut_short[i], first[i, places]))
         for kept in (sure, tied):
             kept[cut_short] &= ids[cut_short] > first[:, -1:]
     offer_all(*settled, np.nonzero(sure)[0].copy(), values[sure], ids[sure])
-    for i, j in (*pairs, (np.nonzero(tied)[0].copy(), ids[tied])):
-        offer_all(*settled, i, divergence.of_pairs(queries, rows, i, j), j)
+    for i, j in (*doubts, (np.nonzero(tied)[0].copy(), ids[tied])):
+        offer_all(*settled, i, pairs(again[i], j), j)
     sort_heaps(*settled)
-    return settled
+    found.values[again], found.ids[again] = settled
+    return found
 
 
 def _least(
@@ -88,12 +81,15 @@ def _least(
 
     for _ in walk([source], shape, visit):
         pass
-    run_tasks(lambda span: sort_heaps(values[span], ids[span]), spans(shape[0], (1 << 18) // k))
+    run_tasks(
+        lambda span: sort_heaps(values[span], ids[span]), shares(shape[0], 4096 / k, 2**18 / k)
+    )
     return values, ids
 
 
 @kernel
 def _offer_tile(tile: np.ndarray, first: int, values: np.ndarray, ids: np.ndarray) -> None:
+    """Offer each query its finite values, for the rows from the `first` on."""
     for i in range(len(values)):
         for start in range(0, tile.shape[1], 64):
             limit, hits = min(values[i, 0], _LARGEST), np.uint64(0)

@@ -12,11 +12,11 @@ import numpy as np
 
 from infobench.divergences.forms import Form
 from infobench.kernels.compile import kernel
-from infobench.kernels.microkernel import microkernel
+from infobench.kernels.microkernel import DEPTH, microkernel
 from infobench.kernels.pointwise import PADDING
-from infobench.kernels.products import BLOCK, DEPTH
+from infobench.kernels.products import BLOCK
 from infobench.kernels.routines import address_of, call_routine
-from infobench.tiles.clusters import WHOLE, means_of
+from infobench.tiles.clumps import WHOLE, means_of
 from infobench.tiles.operands import Packer
 from infobench.tiles.tile import link_handle, margin
 from infobench.tiles.window import NO_SKEW, Window, deliver
@@ -41,7 +41,30 @@ class Outcome(NamedTuple):
     has_pole: bool
 
 
-class Sweep:
+class _Recipe(NamedTuple):
+    """What `_block` needs of a compiled form, for rows of one width."""
+
+    # Addresses of routines, and the link's handle or 0.
+    pack_left: int
+    pack_right: int
+    product: int
+    link: int
+    coordinates: int
+    # Features of an entry, features in a step of the product, and bytes in a feature.
+    features: int
+    step: int
+    itemsize: int
+    is_centred: int
+    # Rows that each packer takes at once, and the sides of the block of totals in registers.
+    left_group: int
+    right_group: int
+    rows: int
+    columns: int
+    # The constants are the scale, the left packer's, and from this place the right one's.
+    right_constants: int
+
+
+class CompiledForm:
     """A form, compiled for rows of the `source` dtype, products in `dtype`, results in `result`."""
 
     def __init__(
@@ -72,7 +95,7 @@ class Sweep:
     ) -> Outcome:
         """Write the values, unless more than the `tolerated` share of a sample are NaN.
 
-        With `bounds`, each of those clusters is taken alone, and its values start at the
+        With `bounds`, each of those clumps is taken alone, and its values start at the
         window's left edge.
         """
         form, X, Y = self._form, left.rows, right.rows
@@ -80,21 +103,21 @@ class Sweep:
         if form.is_centred:
             references = means_of(X, Y, bounds, form.is_centre_free)[0]
         blocks = X.view(np.uint8), Y.view(np.uint8), left.thresholds, right.thresholds, bounds
-        return Outcome(*_sweep(*blocks, tolerated, references, *settings, *window))
+        return Outcome(*_blocks(*blocks, tolerated, references, *settings, *window))
 
     def _settings_for(self, width: int) -> tuple[Any, ...]:
         (left, right), form = self._packers, self._form
         addresses = left.address, right.address, self._product.address, link_handle(form.link)
-        shape = width, left.features, form.product.group, self._itemsize, form.is_centred
+        shape = width, left.features, form.product.group, self._itemsize, int(form.is_centred)
         constants = left.constants(width), right.constants(width)
         counts = *addresses, *shape, left.group, right.group, *self._lanes, 1 + len(constants[0])
         level, parameter = form.level(width)
         numbers = np.concatenate([[form.scale], *constants])
-        return np.full((1, DEPTH), level), parameter, np.array(counts), numbers
+        return np.full((1, DEPTH), level), parameter, _Recipe._make(counts), numbers
 
 
 @kernel
-def _sweep(
+def _blocks(
     X: np.ndarray,
     Y: np.ndarray,
     left_thresholds: np.ndarray,
@@ -103,11 +126,14 @@ def _sweep(
     tolerated: float,
     references: np.ndarray,
     parameter: float,
-    counts: np.ndarray,
+    recipe: _Recipe,
     constants: np.ndarray,
     *window: Any,
 ) -> tuple[float, bool, bool]:
-    """X and Y come as bytes, so that one kernel serves both dtypes."""
+    """A sample first, if one may be refused; then the whole window, or each clump in it.
+
+    X and Y come as bytes, so that one kernel serves both dtypes.
+    """
     array, top, first, height, width, skew = window
     may_lack = has_pole = False
     for turn in range(-1 if tolerated < 1 else 0, max(len(bounds) - 1, 1)):
@@ -124,7 +150,7 @@ def _sweep(
         thresholds = left_thresholds[rows], right_thresholds[columns]
         reference = references[min(max(turn, 0), len(references) - 1)]
         lacks, poles = _block(
-            X[rows], Y[columns], thresholds, reference, parameter, counts, constants, target
+            X[rows], Y[columns], thresholds, reference, parameter, recipe, constants, target
         )
         if turn >= 0:
             may_lack, has_pole = may_lack | lacks, has_pole | poles
@@ -144,15 +170,14 @@ def _block(
     thresholds: tuple[np.ndarray, np.ndarray],
     reference: np.ndarray,
     parameter: float,
-    counts: np.ndarray,
+    recipe: _Recipe,
     constants: np.ndarray,
     window: tuple[Any, ...],
 ) -> tuple[bool, bool]:
+    """Pack, multiply and deliver all pairs of X and Y; tell if a value is NaN, or at a pole."""
     array, top, first, height, width, skew = window
-    pack_left, pack_right, product, link = counts[0], counts[1], counts[2], counts[3]
-    coordinates, features, step, itemsize = counts[4], counts[5], counts[6], counts[7]
-    is_centred, left_group, right_group = counts[8], counts[9], counts[10]
-    rows, columns, right_constants = counts[11], counts[12], counts[13]
+    pack_left, pack_right, product, link, coordinates, features, step, itemsize = recipe[:8]
+    is_centred, left_group, right_group, rows, columns, right_constants = recipe[8:]
     stretch, entry = min(coordinates, DEPTH // features), X.shape[1] // coordinates
     is_deep, line = stretch < coordinates, _up_to(stretch * features, step) * itemsize
     tall, wide = _up_to(height, left_group), _up_to(width, right_group)

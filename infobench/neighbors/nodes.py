@@ -10,7 +10,7 @@ import numpy as np
 
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.threads import run_tasks, spans
-from infobench.tiles.scan import WIDTH
+from infobench.search.scan import WIDTH
 
 _SAMPLE = 32
 _ROWS_PER_TASK = 1 << 15
@@ -19,7 +19,7 @@ _ROWS_PER_TASK = 1 << 15
 Chooser = Callable[[np.ndarray], np.ndarray]
 
 
-class Layout:
+class Nodes:
     """`rows` is `given[order]`. Node i lies in the box from `low[i]` to `high[i]`.
 
     A leaf has at most `leaf_panels`, and at least half as many.
@@ -92,6 +92,7 @@ def _partition(
 
 @kernel
 def _bound(rows: np.ndarray, cuts: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
+    """Each leaf's box from its rows, and each other node's from its children."""
     leaves, width = len(cuts) - 1, rows.shape[1]
     for node in range(2 * leaves - 1, 0, -1):
         if node < leaves:

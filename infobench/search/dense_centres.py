@@ -1,4 +1,4 @@
-"""A screen for dense rows: the 16-bit filter, with the rows coded once and the centres each time.
+"""The 16-bit filter for centres, with the rows coded once and the centres each time.
 
 The centres are the filter's queries, so that a vector holds one centre's values for many rows.
 """
@@ -12,88 +12,69 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from infobench.cluster.costs import CROWDED, NOWHERE, Costs, is_only, least_of_each
-from infobench.cluster.problem import Problem
-from infobench.cluster.sharp_screen import SharpScreen
+from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.lanes import Lanes, Variable, maximum, minimum, where
-from infobench.kernels.threads import run_tasks, spans
-from infobench.tiles.scan import HEIGHT, WIDTH, scan_strip
-from infobench.tiles.shortlist import FEW_ROWS, Filter
+from infobench.kernels.threads import run_tasks, shares
+from infobench.search.filter import FEW_ROWS, Filter
+from infobench.search.found import CROWDED, NOWHERE
+from infobench.search.lifting import Lifted, Products
+from infobench.search.pairs import Pairs
+from infobench.search.scan import HEIGHT, WIDTH, scan_strip
 
 # Five features a coordinate bracket JS within 0.4%, which separates most rows' two best centres.
 _WAVES = 5
-# Multiply-adds in a task, and its rows if that is within those bounds.
-_LEAST_WORK, _MOST_WORK, _ROWS_PER_TASK = 1 << 23, 1 << 26, 1 << 13
+# Multiply-adds in a task.
+_LEAST_WORK, _MOST_WORK = 1 << 23, 1 << 28
 # Labels are counted in float32 lanes.
 _MOST_CENTRES = 1 << 24
 
 
-class DenseScreen:
-    """A `Screen`."""
+class DenseCentreFilter:
+    """A `CentreFilter`."""
 
-    def __init__(self, sieve: Filter, rows: np.ndarray) -> None:
-        self._sieve, self._rows = sieve, sieve.code(rows, 1)
-        self._sharp: SharpScreen | None = None
-        self._doubts = 0
+    def __init__(self, filter: Filter, rows: np.ndarray) -> None:
+        self._filter, self._rows, self._doubts = filter, filter.code(rows, 1), 0
+        self._lifted: Lifted | None = None
 
     @classmethod
-    def of(cls, problem: Problem) -> DenseScreen | None:
-        if len(problem.weights) < FEW_ROWS:
-            return None
-        sieve = Filter.of(problem.divergence.reversed, problem.rows, _WAVES)
-        return None if sieve is None else cls(sieve, problem.rows)
+    def of(cls, divergence: Divergence, rows: np.ndarray) -> DenseCentreFilter | None:
+        filter = Filter.of(divergence.reversed, rows, _WAVES) if len(rows) >= FEW_ROWS else None
+        return None if filter is None else cls(filter, rows)
 
-    def nearest(self, costs: Costs) -> np.ndarray:
-        count, (low, high) = len(costs.centres), self._sieve.lifting.bracket
-        labels, operands = np.full(len(costs.rows), CROWDED), self._operands(costs)
+    def candidates(self, pairs: Pairs, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
+        (count, width), (low, high) = pairs.rows.shape, self._filter.lifting.bracket
         # With more candidates than this, a row is cheaper by tiles.
-        most = min(8 + count // 32 + min(costs.rows.shape[1] // 8, 24), 256)
+        most = min(8 + count // 32 + min(width // 8, 24), 256) if count <= _MOST_CENTRES else 0
+        operands = *self._operands(pairs.rows), count, high / low, most
+        found = run_tasks(lambda s: _sift(*operands, s.start, labels[s]), self._tasks(count))
+        i, j, crowded = zip(*found, strict=True)
+        return np.concatenate(i), np.concatenate(j), any(crowded)
 
-        def settle(span: slice) -> tuple[np.ndarray, np.ndarray]:
-            return _nearest(*operands, count, high / low, most, span.start, labels[span])
+    def estimate(self, pairs: Pairs, values: np.ndarray) -> bool:
+        operands, tasks = self._operands(pairs.rows), self._tasks(len(values))
+        return any(run_tasks(lambda s: _estimate(*operands, s.start, s.stop, values), tasks))
 
-        if count <= _MOST_CENTRES:
-            i, j = map(np.concatenate, zip(*run_tasks(settle, self._tasks(count)), strict=True))
-            if sharp := self._sharp_for(costs, len(i)):
-                lower, upper = sharp.bounds(costs.centres, i, j)
-                kept = lower <= least_of_each(i, upper)
-                i, j, upper = i[kept], j[kept], upper[kept]
-                labels[i], unsure = j, ~(is_only(i) & (upper < math.inf))
-                i, j = i[unsure], j[unsure]
-            i, j, _ = costs.nearest_among(i, j)
-            labels[i] = j
-        return labels
-
-    def estimates(self, costs: Costs) -> np.ndarray:
-        values, operands = np.empty((len(costs.centres), len(costs.rows))), self._operands(costs)
-        run_tasks(lambda s: _estimate(*operands, s.start, s.stop, values), self._tasks(len(values)))
-        lacking = np.isnan(values)
-        if sharp := self._sharp_for(costs, int(np.count_nonzero(lacking))):
-            i, j = np.divmod(np.flatnonzero(lacking.T), len(values))
-            lower, upper = sharp.bounds(costs.centres, i, j)
-            values[j, i] = np.where(upper <= 1.01 * lower, upper, math.nan)
-        return values
-
-    def _sharp_for(self, costs: Costs, pairs: int) -> SharpScreen | None:
-        """It is made once the stable term has cost as much, unless it would dwarf the rows."""
-        (count, width), lifting = costs.rows.shape, self._sieve.lifting
-        if pairs < 256 + 4 * len(costs.centres) or lifting.depth > 2 * width:
+    def products(self, pairs: Pairs, doubts: int) -> Products | None:
+        """Rows are lifted once the stable term has cost as much, unless that would dwarf them."""
+        (count, width), lifting = pairs.queries.shape, self._filter.lifting
+        if doubts < 256 + 4 * len(pairs.rows) or lifting.depth > 2 * width:
             return None
-        self._doubts += pairs
-        if self._sharp is None and self._doubts > count:
-            self._sharp = SharpScreen(lifting, costs.rows)
-        return self._sharp
+        self._doubts += doubts
+        if self._lifted is None and self._doubts > count:
+            self._lifted = lifting.lift_all(pairs.queries, 1)
+        return self._lifted and Products(lifting, self._lifted, lifting.lift(pairs.rows, 0))
 
-    def _operands(self, costs: Costs) -> tuple[Any, ...]:
-        count = len(costs.centres)
-        padded = costs.centres[np.arange(-(-count // HEIGHT) * HEIGHT).clip(max=count - 1)]
-        return *self._sieve.code(readonly(padded), 0)[:3], *self._rows[:3], self._sieve.bias
+    def _operands(self, centres: np.ndarray) -> tuple[Any, ...]:
+        count = len(centres)
+        padded = centres[np.arange(-(-count // HEIGHT) * HEIGHT).clip(max=count - 1)]
+        return *self._filter.code(readonly(padded), 0)[:3], *self._rows[:3], self._filter.bias
 
     def _tasks(self, centres: int) -> list[slice]:
-        each = centres * (self._sieve.lifting.depth + 16)
-        rows = min(_MOST_WORK // each, max(_ROWS_PER_TASK, _LEAST_WORK // each))
-        return spans(len(self._rows.terms), (rows // WIDTH + 1) * WIDTH)
+        each = max(centres, 2 * HEIGHT) * (self._filter.lifting.depth + 16)
+        return shares(
+            len(self._rows.terms), _LEAST_WORK / each, min(_MOST_WORK / each, 2**15), WIDTH
+        )
 
 
 @intrinsic
@@ -124,7 +105,7 @@ def _two_least(typing: Any, values: Any, offsets: Any, count: Any, out: Any) -> 
 
 
 @kernel
-def _nearest(
+def _sift(
     centres: np.ndarray,
     centre_terms: np.ndarray,
     centre_poles: np.ndarray,
@@ -137,14 +118,14 @@ def _nearest(
     most: int,
     first: int,
     labels: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Label the rows that have one candidate, and list the candidates of the others."""
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """`CentreFilter.candidates` for the rows from the `first` on, a panel at a time."""
     values, limits, hits = _scan_buffers(len(centres))
     offsets, found = np.empty(count, np.float32), np.empty((2, WIDTH), np.float32)
     for centre in range(count):
         offsets[centre] = centre_terms[centre, 1]
     i, j = np.empty(len(labels) * most + 1, np.intp), np.empty(len(labels) * most + 1, np.intp)
-    listed = 0
+    listed, has_crowded = 0, False
 
     def lower(lane: int, centre: int) -> float:
         return values[centre, lane] + centre_terms[centre, 1]
@@ -172,7 +153,7 @@ def _nearest(
                 for centre in range(count):
                     if upper(lane, row, centre) < reach and is_finite(row, centre):
                         reach = upper(lane, row, centre)
-            elif found[0, lane] > reach + abs(reach) * 2.0**-22:  # the sum was in float32
+            elif most and found[0, lane] > reach + abs(reach) * 2.0**-22:  # summed in float32
                 labels[top + lane] = best
                 continue
             for centre in range(count):
@@ -180,11 +161,11 @@ def _nearest(
                     i[listed], j[listed] = row, centre
                     listed += 1
                     if listed - start > most:
-                        listed = start
+                        labels[top + lane], listed, has_crowded = CROWDED, start, True
                         break
             else:
                 labels[top + lane] = NOWHERE
-    return i[:listed].copy(), j[:listed].copy()
+    return i[:listed].copy(), j[:listed].copy(), has_crowded
 
 
 @kernel
@@ -199,8 +180,9 @@ def _estimate(
     start: int,
     stop: int,
     out: np.ndarray,
-) -> None:
-    values, limits, hits = _scan_buffers(len(centres))
+) -> bool:
+    """`CentreFilter.estimate` for the rows from `start` to `stop`."""
+    (values, limits, hits), lacks = _scan_buffers(len(centres)), False
     for top in range(start, stop, WIDTH):
         panel = top // WIDTH
         for strip in range(0, len(centres), HEIGHT):
@@ -215,10 +197,12 @@ def _estimate(
                 error = bias * step * terms[row, 0] + 0.5 * (spread + terms[row, 2])
                 value = values[centre, row - np.uintp(top)] + lowest + error
                 out[centre, row] = value if 200 * error <= value < math.inf else math.nan
+                lacks |= math.isnan(out[centre, row])
             for word in range(poles.shape[1]):
                 for row in range(top, min(top + WIDTH, stop) if centre_poles[centre, word] else 0):
                     if poles[row, word] & centre_poles[centre, word]:
                         out[centre, row] = math.inf
+    return lacks
 
 
 @kernel

@@ -3,12 +3,10 @@ import pytest
 from scipy.sparse import csr_array
 
 import infobench as ib
-from infobench.cluster import assignment
-from infobench.cluster.assignment import Assigner
-from infobench.cluster.costs import NOWHERE, Costs
-from infobench.cluster.entries import Entries, RunningSums, distinct_rows
-from infobench.cluster.problem import Problem
-from infobench.divergences.inputs import as_rows
+from infobench.rows.inputs import as_rows
+from infobench.search.centres import NearestCentre
+from infobench.search.found import NOWHERE
+from infobench.search.pairs import Pairs
 from tests.samples import rows_in
 
 NAMES = ["sqeuclidean", "kl", "reverse:kl", "logistic", "sqhellinger", "js"]
@@ -16,26 +14,26 @@ KINDS = ["plain", "close", "clusters", "zeros", "mostly_zero", "extreme", "repea
 
 
 @pytest.fixture(autouse=True)
-def always_screen(monkeypatch):
-    monkeypatch.setattr(assignment, "_FEW_TERMS", 0)
+def always_filter(monkeypatch):
+    monkeypatch.setattr("infobench.search.centres._FEW_TERMS", 0)
 
 
 def check_against_all_pairs(D, X, centres, layout):
     X, centres = X.astype(np.float64), centres.astype(np.float64)
     exact = np.stack([D(X, centre) for centre in centres], axis=1)
-    assigner = Assigner(Problem.unweighted(D, as_rows(layout, "X")))
-    labels, least = assigner.nearest(centres), exact.min(axis=1)
+    nearest = NearestCentre(D, as_rows(layout, "X"))
+    labels, least = nearest.labels(centres), exact.min(axis=1)
     assert np.array_equal(labels == NOWHERE, least == np.inf)
     labels = labels.clip(min=0)
     np.testing.assert_allclose(exact[np.arange(len(X)), labels], least, rtol=1e-10)
-    np.testing.assert_allclose(assigner.costs(centres, labels), least, rtol=1e-10)
-    np.testing.assert_allclose(assigner.estimates(centres[:5]).T, exact[:, :5], rtol=0.011)
+    np.testing.assert_allclose(nearest.costs(centres, labels), least, rtol=1e-10)
+    np.testing.assert_allclose(nearest.estimates(centres[:5]).T, exact[:, :5], rtol=0.011)
     return labels
 
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("name", NAMES)
-def test_screens_find_the_nearest_centre(name, kind):
+def test_filters_find_the_nearest_centre(name, kind):
     D, rng = ib.divergence(name), np.random.default_rng(0)
     for d, k in [(3, 40), (70, 7)]:
         X = rows_in(D.domain, rng, 203, d, kind)
@@ -58,9 +56,9 @@ def test_centres_within_tight_clusters(name, spread, monkeypatch):
     middles = rng.dirichlet(np.ones(50), 3) * (1 - np.eye(3, 50))
     X = ib.normalize(middles[np.arange(2000) % 3] * rng.uniform(1, 1 + spread, (2000, 50)))
     check_against_all_pairs(D, X, X[:15], X)
-    original = Costs.__call__
-    monkeypatch.setattr(Costs, "__call__", lambda *a: evaluated.extend(a[1]) or original(*a))
-    Assigner(Problem.unweighted(D, as_rows(X, "X"))).nearest(X[:15])
+    original = Pairs.__call__
+    monkeypatch.setattr(Pairs, "__call__", lambda *a: evaluated.extend(a[1]) or original(*a))
+    NearestCentre(D, as_rows(X, "X")).labels(X[:15])
     if spread >= 1e-3:  # float64's products tell these apart
         assert len(evaluated) < 200
 
@@ -77,7 +75,7 @@ def test_ties_go_to_the_first_centre(sparse, copies):
 @pytest.mark.parametrize("d", [17, 700])
 def test_equal_centres_tie_wherever_a_row_stands(d):
     X = np.random.default_rng(7).dirichlet(np.ones(d), 2000)
-    assert not Assigner(Problem.unweighted(ib.kl, as_rows(X, "X"))).nearest(X[[0, 0]]).any()
+    assert not NearestCentre(ib.kl, as_rows(X, "X")).labels(X[[0, 0]]).any()
 
 
 def test_rows_a_hair_from_a_bisector():
@@ -91,24 +89,3 @@ def test_rows_a_hair_from_a_bisector():
         assert np.array_equal(
             check_against_all_pairs(ib.kl, X, centres, layout), np.arange(400) % 2
         )
-
-
-def test_running_sums_forget_a_large_row_that_has_left():
-    rng = np.random.default_rng(4)
-    X = rng.random((400, 3)) * [1, 1e-30, 0]
-    X[0] = 1e9
-    sums = RunningSums(Entries.of(as_rows(X, "X")), np.ones(400), (3, 3))
-    labels = rng.integers(3, size=400)
-    for step in range(8):
-        labels[rng.integers(400, size=20)], labels[0] = rng.integers(3, size=20), step % 3
-        expected = [X[labels == c].sum(axis=0) for c in range(3)]
-        np.testing.assert_allclose(sums(labels), expected, rtol=1e-13)
-
-
-def test_distinct_rows_ignore_order_layout_and_the_sign_of_zero():
-    rng = np.random.default_rng(5)
-    X = rng.integers(-1, 2, (500, 4)) * rng.choice([-1.0, 1.0], (500, 1))
-    firsts, places = distinct_rows(as_rows(X, "X"))
-    assert len(firsts) == len(np.unique(X + 0.0, axis=0))
-    assert np.array_equal(X[firsts][places], X)
-    assert np.array_equal(X[::-1][distinct_rows(as_rows(csr_array(X[::-1]), "X"))[0]], X[firsts])

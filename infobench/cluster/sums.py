@@ -1,8 +1,7 @@
-"""Dense and sparse rows in one layout, their distinct rows, and their sums by cluster."""
+"""The sums of rows, or of a feature of their entries, by cluster."""
 
 from functools import partial
-from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -10,105 +9,14 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from infobench.divergences.inputs import Rows, is_sparse
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.pointwise import BATCH, PADDING, Pointwise, evaluate
 from infobench.kernels.threads import run_tasks, spans, thread_count
+from infobench.rows.entries import Entries
 
 _ENTRIES_PER_TASK, _ENTRIES_PER_ROUND = 1 << 17, 1 << 25
 # A running sum that has fallen this far below its peak has lost too many digits.
 _CANCELLED = 2.0**-8
-
-
-class Entries(NamedTuple):
-    """Row i is values[bounds[i]:bounds[i + 1]], at these columns; dense rows list none."""
-
-    values: np.ndarray
-    bounds: np.ndarray
-    columns: np.ndarray
-
-    @classmethod
-    def of(cls, rows: Rows) -> Entries:
-        if is_sparse(rows):
-            parts = rows.data, rows.indptr, rows.indices
-        else:
-            parts = rows.reshape(-1), np.arange(len(rows) + 1) * rows.shape[1], np.empty(0)
-        types = rows.dtype, np.intp, np.uint32
-        return cls(*map(readonly, map(np.ascontiguousarray, parts, types, strict=True)))
-
-    def tasks(self, size: int = _ENTRIES_PER_TASK) -> list[slice]:
-        """Spans of rows that hold about `size` entries each."""
-        count = len(self.bounds) - 1
-        marks = np.arange(0, self.values.size + count, max(size, 1))
-        cuts = [*np.unique(np.searchsorted(self.bounds + np.arange(count + 1), marks)), count]
-        return [slice(a, b) for a, b in pairwise(cuts) if a < b]
-
-
-def take(rows: Rows, chosen: np.ndarray | slice) -> Rows:
-    """Some of the rows, as `Rows`."""
-    return rows[chosen] if is_sparse(rows) else readonly(rows[chosen])
-
-
-def distinct_rows(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-    """One index for each distinct row, and each row's place among those.
-
-    Their order is scrambled, and depends on the rows' values alone: not on where they stand, nor
-    on whether they are sparse.
-    """
-    entries = Entries.of(rows)
-    keys, salt = np.empty(rows.shape[0], np.uint64), 0
-    while True:
-        run_tasks(lambda s: _hash(*entries, s.start, salt, keys[s]), entries.tasks(1 << 20))  # noqa: B023
-        _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
-        if len(firsts) == len(keys) or _all_equal(*entries, firsts[places]):
-            return firsts, places
-        salt += 1
-
-
-def count_distinct(rows: Rows, enough: int) -> int:
-    """How many distinct rows there are, or at least `enough`."""
-    count = len(distinct_rows(take(rows, slice(4 * enough)))[0])
-    return count if count >= enough else len(distinct_rows(rows)[0])
-
-
-@kernel
-def _hash(
-    values: np.ndarray,
-    bounds: np.ndarray,
-    columns: np.ndarray,
-    first: int,
-    salt: int,
-    keys: np.ndarray,
-) -> None:
-    for row in range(len(keys)):
-        key, start = np.uint64(0), bounds[first + row]
-        for at in range(start, bounds[first + row + 1]):
-            value = np.float64(values[np.uintp(at)])
-            column = np.intp(columns[np.uintp(at)]) if columns.size else at - start
-            word = np.float64(value).view(np.uint64)
-            for _ in range(2):
-                word = (word ^ (word >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
-                word += np.uint64(column + (salt << 32))
-            word = (word ^ (word >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
-            key += word ^ (word >> np.uint64(32)) if value != 0 else np.uint64(0)
-        keys[row] = key
-
-
-@kernel
-def _all_equal(
-    values: np.ndarray, bounds: np.ndarray, columns: np.ndarray, others: np.ndarray
-) -> bool:
-    for row in range(len(others)):
-        a, b = bounds[row], bounds[others[row]]
-        length = bounds[row + 1] - a
-        if length != bounds[others[row] + 1] - b:
-            return False
-        for k in range(length if a != b else 0):
-            if values[a + k] != values[b + k] or (
-                columns.size and columns[a + k] != columns[b + k]
-            ):
-                return False
-    return True
 
 
 def group_sums(
@@ -170,6 +78,7 @@ def _add(
     high: int,
     sums: np.ndarray,
 ) -> None:
+    """Add to `sums` those of the chosen rows whose labels are from `low` to below `high`."""
     x, c = np.empty(BATCH + PADDING), np.empty(BATCH)
     mine, count = np.empty(len(chosen), np.intp), 0
     for row in chosen:

@@ -4,10 +4,12 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from infobench.divergences.inputs import Rows
 from infobench.kernels.compile import readonly
-from infobench.tiles.heaps import empty_heaps
+from infobench.rows.inputs import Rows
+from infobench.search.heaps import empty_heaps
 
+# Labels of a row: infinitely far from every centre, and left too many centres by a filter.
+NOWHERE, CROWDED = -1, -2
 _PROBES = 24
 
 
@@ -28,6 +30,10 @@ class Found(NamedTuple):
     def empty(cls, count: int, k: int, limit: float) -> Found:
         work, unsure = np.zeros((count, 3), np.intp), np.zeros(count, np.bool_)
         return cls(*empty_heaps(count, k, limit), work, unsure)
+
+    def tally(self, queries: np.ndarray) -> None:
+        """Note one more exact value for each of these."""
+        self.work[:, 1] += np.bincount(queries, minlength=len(self.work))
 
     def part(self, span: slice) -> tuple[np.ndarray, ...]:
         return self.values[span], self.ids[span], self.work[span], self.unsure[span]

@@ -1,4 +1,4 @@
-"""Queries that the filter leaves many candidates, as it does inside a tight cluster.
+"""Queries that the filter leaves many candidates, as it does inside a tight clump.
 
 Those that share candidates are ranked together, in tiles that are centred on them alone.
 """

@@ -6,14 +6,14 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from infobench.divergences.containers import (
+from infobench.rows.containers import (
     aligned,
     is_labelled,
     labels_along,
     unwrapped,
 )
-from infobench.divergences.domain import Domain
-from infobench.divergences.inputs import Rows, as_rows
+from infobench.rows.domain import Domain
+from infobench.rows.inputs import Rows, as_rows
 
 
 class RowsEstimator(BaseEstimator):

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 lazy from scipy.sparse import csr_array
 
-from infobench.divergences.containers import unwrapped
 from infobench.kernels.compile import readonly
+from infobench.rows.containers import unwrapped
 
 # A read-only, C-ordered float matrix, or a CSR array with sorted, distinct, non-zero entries.
 Rows = Any

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from infobench.divergences.containers import labels_along, refuse_topic_pairs, unwrapped
-from infobench.divergences.inputs import Rows, is_sparse, row_sums
 from infobench.kernels.compile import kernel
 from infobench.kernels.threads import run_tasks, spans
+from infobench.rows.containers import labels_along, refuse_topic_pairs, unwrapped
+from infobench.rows.inputs import Rows, is_sparse, row_sums
 
 _LARGEST = sys.float_info.max
 _ENTRIES_PER_TASK = 1 << 19
@@ -55,6 +55,11 @@ class Domain:
         """Whether the entry is in the domain, with its outside just to one side."""
         inside = self.contains(entry + np.array([0, -1e-9, 1e-9]))
         return bool(inside[0] and not inside.all())
+
+    def inner(self, entries: np.ndarray) -> np.ndarray:
+        """These entries, with a typical one of the others in place of each that is on an edge."""
+        on_edge = np.isin(entries, [edge for edge in (0.0, 1.0) if self.is_edge(edge)])
+        return np.where(on_edge, 0.5 if on_edge.all() else entries[~on_edge].max(), entries)
 
     def check_labels(self, data: Any, name: str) -> None:
         """Refuse labelled data whose coordinates are not the divergence's own, or not shares."""

@@ -1,4 +1,4 @@
-"""Tight clusters of rows, found among the pairs that a fast form left without a value."""
+"""Tight clumps of rows, found among the pairs that a fast form left without a value."""
 
 from typing import NamedTuple
 
@@ -9,14 +9,14 @@ from infobench.tiles.pending import Pending, bit_count, bit_places
 
 # In place of `bounds`: all rows together.
 WHOLE = np.empty((0, 2), np.intp)
-# Nanoseconds to find a cluster and to start on it.
-CLUSTER_COST = 4e3
+# Nanoseconds to find a clump and to start on it.
+CLUMP_COST = 4e3
 # So many rows of each side give a rough mean.
 _ROUGH = 16
 
 
-class Clusters(NamedTuple):
-    """Cluster k has rows[bounds[k, 0]:bounds[k + 1, 0]], and likewise columns."""
+class Clumps(NamedTuple):
+    """Clump k has rows[bounds[k, 0]:bounds[k + 1, 0]], and likewise columns."""
 
     rows: np.ndarray
     columns: np.ndarray
@@ -25,20 +25,18 @@ class Clusters(NamedTuple):
     lacking: int
 
 
-def clusters_among(
-    pending: Pending, per_lacking: float, per_pair: float, per_row: float
-) -> Clusters:
+def clumps_among(pending: Pending, per_lacking: float, per_pair: float, per_row: float) -> Clumps:
     """Those that cost less to compute whole than their lacking pairs do one by one.
 
-    A cluster is the row that lacks most, its columns, and the rows that lack mostly those.
+    A clump is the row that lacks most, its columns, and the rows that lack mostly those.
     """
-    return Clusters(*_clusters(pending.bits, pending.counts.copy(), per_lacking, per_pair, per_row))
+    return Clumps(*_clumps(pending.bits, pending.counts.copy(), per_lacking, per_pair, per_row))
 
 
 def means_of(
     X: np.ndarray, Y: np.ndarray, bounds: np.ndarray = WHOLE, rough: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each cluster's mean over both sides, and whether its rows are all equal.
+    """Each clump's mean over both sides, and whether its rows are all equal.
 
     A `rough` one looks at a few of the rows only. If a mean overflows, forms give NaN.
     """
@@ -46,11 +44,12 @@ def means_of(
 
 
 @kernel
-def _clusters(
+def _clumps(
     bits: np.ndarray, counts: np.ndarray, per_lacking: float, per_pair: float, per_row: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+    """The fields of `Clumps`. It gives up after a few that were not worth it."""
     height, words = bits.shape
-    # Clusters may share columns. The limit keeps their memory in proportion to the tile's.
+    # Clumps may share columns. The limit keeps their memory in proportion to the tile's.
     rows, columns = np.empty(height, np.intp), np.empty(4 * 64 * words, np.intp)
     bounds = np.zeros((height + 1, 2), np.intp)
     found = lacking = refusals = 0
@@ -59,7 +58,7 @@ def _clusters(
         for i in range(height):
             leader = i if counts[i] > counts[leader] else leader
         size, last, covered = counts[leader], first, 0
-        if size * height * per_lacking <= CLUSTER_COST or start + size > len(columns):
+        if size * height * per_lacking <= CLUMP_COST or start + size > len(columns):
             break
         for i in range(height):
             shared = 0
@@ -67,7 +66,7 @@ def _clusters(
                 shared += bit_count(bits[i, word] & bits[leader, word])
             if 2 * shared > counts[i] and 32 * shared > size:
                 rows[last], counts[i], last, covered = i, 0, last + 1, covered + shared
-        cost = CLUSTER_COST + (last - first) * size * per_pair + (last - first + size) * per_row
+        cost = CLUMP_COST + (last - first) * size * per_pair + (last - first + size) * per_row
         if cost < covered * per_lacking:
             bit_places(bits[leader], columns, start)
             bounds[found + 1, 0], bounds[found + 1, 1] = last, start + size
@@ -81,13 +80,14 @@ def _clusters(
 def _means(
     X: np.ndarray, Y: np.ndarray, bounds: np.ndarray, most: int
 ) -> tuple[np.ndarray, np.ndarray]:
+    """`means_of`, from about `most` rows of each side."""
     count, width = max(len(bounds) - 1, 1), X.shape[1]
     means, equal = np.zeros((count, width)), np.empty(count, np.bool_)
-    for cluster in range(count):
-        left, right, mean, same = X, Y, means[cluster], True
+    for clump in range(count):
+        left, right, mean, same = X, Y, means[clump], True
         if len(bounds):
-            left = X[bounds[cluster, 0] : bounds[cluster + 1, 0]]
-            right = Y[bounds[cluster, 1] : bounds[cluster + 1, 1]]
+            left = X[bounds[clump, 0] : bounds[clump + 1, 0]]
+            right = Y[bounds[clump, 1] : bounds[clump + 1, 1]]
         # Gaps from one of the rows keep the mean within their range, whatever the rounding.
         for start in range(0, width, 1024):
             first, last, taken = np.uintp(start), np.uintp(min(start + 1024, width)), 0
@@ -100,5 +100,5 @@ def _means(
                         same &= gap == 0
             for k in range(first, last):
                 mean[k] = left[0, k] + mean[k] / taken
-        equal[cluster] = same
+        equal[clump] = same
     return means, equal

@@ -1,0 +1,1 @@
+"""Checked rows of every kind, their labels and their domains."""
