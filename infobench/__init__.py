@@ -45,8 +45,8 @@ lazy from infobench.projections.euclidean import RandomProjection, SphereProject
 lazy from infobench.projections.feature_map import FeatureMap
 lazy from infobench.projections.mds import MDS
 lazy from infobench.projections.simplex import SimplexProjection
-lazy from infobench.studies.sweeps import load_sweep, plot_sweep, sweep
 lazy from infobench.rows.normalization import normalize
+lazy from infobench.studies.sweeps import load_sweep, plot_sweep, sweep
 lazy from infobench.tables.reading import read_table
 
 __version__ = "0.1.0"

@@ -76,7 +76,10 @@ TERMS = {
     "triangular": lambda p, q: (p - q) ** 2 / (p + q),
     "chi_square": lambda p, q: (p - q) ** 2 / q if q else INF,
     "total_variation": lambda p, q: abs(p - q) / 2,
+    "skewed_js": lambda p, q: (3 * _x_log(p, (3 * p + q) / 4) + _x_log(q, (3 * p + q) / 4)) / 4,
+    "bump": lambda p, q: ((p - q) / (1 + 100 * (p - q) ** 2)) ** 2,
 }
+OF_ROWS = {"largest_gap": lambda P, Q: max(abs(p - q) for p, q in zip(P, Q, strict=True))}
 ROOTS = {"euclidean": "sqeuclidean", "jensenshannon": "js", "hellinger": "sqhellinger"}
 
 
@@ -92,6 +95,8 @@ def _exact(name, P, Q):
     family, _, rest = name.partition(":")
     if family == "reverse":
         return _exact(rest, Q, P)
+    if name in OF_ROWS:
+        return OF_ROWS[name](P, Q)
     if name in ROOTS:
         return mp.sqrt(_exact(ROOTS[name], P, Q))
     parameter = mp.mpf(float(rest)) if rest else None

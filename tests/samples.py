@@ -4,6 +4,7 @@ import numpy as np
 
 from infobench.divergences.catalogue import NAMED
 
+NEWCOMERS = ["skewed_js", "bump", "largest_gap"]  # see newcomers.py
 FAMILY_MEMBERS = ["alpha:0.5", "alpha:-3", "beta:0.5", "beta:3", "renyi:0.3", "renyi:2"]
 EDGE_MEMBERS = [
     *(f"alpha:{a}" for a in (-1, 1, 0, -0.999999999999, 1.000001, 2, 41)),
@@ -11,7 +12,7 @@ EDGE_MEMBERS = [
     *(f"renyi:{r}" for r in (1, 0.5, 1e-6, 0.999999, 1.000001, 60, 1e5)),
 ]
 REVERSED = ["reverse:kl", "reverse:chi_square", "reverse:renyi:0.3", "reverse:renyi:2"]
-CATALOGUE = [*NAMED, *FAMILY_MEMBERS, *REVERSED]
+CATALOGUE = [*NAMED, *NEWCOMERS, *FAMILY_MEMBERS, *REVERSED]
 
 
 def rows_in(domain, rng, n, d, kind="plain", dtype=np.float64):

@@ -111,7 +111,7 @@ class Divergence:
 
     @property
     def gradient_gap(self) -> Pointwise:
-        """φ′(a) − φ′(b), for a separable Bregman divergence or its reverse."""
+        """φ′(a) − φ′(b) of a separable Bregman divergence; a multiple, if D is symmetric."""
         assert self.centred is not None
         return self.centred.sides[not self.swapped].features[0]
 

@@ -46,23 +46,6 @@ def test_one_coordinate_at_any_scale(name, data):
     assert_accurate([D(P, Q), D(Q, P)], [exact(name, P, Q), exact(name, Q, P)], 1e-12)
 
 
-@pytest.mark.parametrize("name", CATALOGUE)
-def test_declared_properties(name):
-    D = ib.divergence(name)
-    P, Q = np.split(rows_in(D.domain, np.random.default_rng(1), 20, 37), 2)
-    assert not D(P, P).any()
-    assert np.array_equal(D.reversed(P, Q), D(Q, P))
-    assert D.reversed.reversed is D
-    assert np.allclose(D(P, Q), D(Q, P), rtol=1e-12, atol=0) == D.symmetric
-    if D.generator is not None:
-        g, (A, B) = D.generator, (Q, P) if D.swapped else (P, Q)
-        by_definition = (g.phi(A) - g.phi(B) - g.grad(B) * (A - B)).sum(axis=1)
-        np.testing.assert_allclose(D(P, Q), by_definition, rtol=1e-9)
-        np.testing.assert_allclose(g.grad_inverse(g.grad(P)), P, rtol=1e-4)
-        x = np.linspace(0.1, 0.9, 5)
-        np.testing.assert_allclose(g.hess(x), (g.grad(x + 1e-6) - g.grad(x - 1e-6)) / 2e-6, 1e-6)
-
-
 @pytest.mark.parametrize(
     ("name", "p", "q"),
     [

@@ -153,3 +153,11 @@ def test_close_sites_in_a_line_on_the_rim_give_no_flat_simplex():
     rim = np.column_stack([np.full(30, 0.05), 0.5 + 3e-4 * rng.random(30)])
     sites = np.vstack([rim, rng.uniform(0.1, 1, (30, 2))])
     assert (geometry.delaunay(sites, "itakura_saito").simplices[:, 2] >= 30).all()
+
+
+@pytest.mark.parametrize("count", [20, 3000])
+def test_of_equally_near_sites_the_first_holds_a_point(count):
+    rng = np.random.default_rng(0)
+    sites, X = rng.integers(40, size=(700, 3)), rng.integers(40, size=(count, 3))
+    table = ((X[:, None] - sites) ** 2).sum(axis=2)
+    assert np.array_equal(ib.geometry.voronoi(sites, "sqeuclidean").locate(X), table.argmin(axis=1))

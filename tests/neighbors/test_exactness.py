@@ -16,13 +16,13 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*infinitely far")
 KINDS = ("plain", "close", "clusters", "zeros", "mostly_zero", "extreme", "repeated")
 BREGMAN = ["sqeuclidean", "generalized_kl", "kl", "itakura_saito", "logistic", "exponential"]
 BREGMAN += ["beta:0.5", "beta:3"]
-NO_SUM = ("renyi", "bhattacharyya", "fisher_rao")
 
 
 def algorithms(name):
-    if name.removeprefix("reverse:") in (*BREGMAN, "euclidean"):
-        return ["brute", "kdtree", "balltree", "vafile"]
-    return ["brute"] if any(word in name for word in NO_SUM) else ["brute", "kdtree"]
+    """Those that the manual's rule allows for this record."""
+    D = ib.divergence(name)
+    plain = D.square or D
+    return ["brute"] + ["kdtree"] * plain.monotone + ["balltree", "vafile"] * bool(plain.generator)
 
 
 @pytest.fixture
@@ -66,6 +66,17 @@ def test_hard_rows(name, always_filter):
                     assert_nearest(search.kneighbors(queries, k), table, rows)
 
 
+@pytest.mark.parametrize("name", CATALOGUE)
+def test_other_algorithms_are_refused_and_auto_avoids_them(name):
+    divergence = ib.divergence(name)
+    rows = rows_in(divergence.domain, np.random.default_rng(15), 3000, 3)
+    for algorithm in {"kdtree", "balltree", "vafile"} - set(algorithms(name)):
+        with pytest.raises(ValueError, match=r"needs .*'auto' and 'brute' take anything"):
+            ib.NearestNeighbors(4, name, algorithm=algorithm).fit(rows)
+    found = ib.NearestNeighbors(4, name).fit(rows[20:]).kneighbors(rows[:20])
+    assert_nearest(found, all_values(divergence, rows[:20], rows[20:]), rows[20:])
+
+
 @pytest.mark.parametrize("name", ["kl", "reverse:kl", "js", "euclidean", "renyi:2"])
 def test_values_are_those_of_exact_arithmetic(name):
     points = rows_in(ib.divergence(name).domain, np.random.default_rng(2), 72, 3, "close")
@@ -99,6 +110,16 @@ def test_equal_values_of_different_rows_come_by_index(algorithm):
     for radius in (5, 101):  # rows at exactly the radius count
         sizes = map(len, search.radius_neighbors(queries, radius)[1])
         assert list(sizes) == (table <= radius).sum(axis=1).tolist()
+
+
+def test_equal_values_of_sparse_rows_come_by_index():
+    rng = np.random.default_rng(16)
+    small = rng.integers(4, size=(620, 6))
+    # Large entries that all rows share: a sum of terms against zero rounds, and their gaps do not.
+    points = np.hstack([small, np.full((620, 3), [10.1, 7.3, 9.7])])
+    table = ((small[:20, None] - small[20:]) ** 2).sum(axis=2)
+    search = ib.NearestNeighbors(15, "sqeuclidean").fit(csr_array(points[20:]))
+    assert (search.kneighbors(points[:20])[1] == np.argsort(table, kind="stable")[:, :15]).all()
 
 
 @pytest.mark.parametrize("count", [1, 5, 300])

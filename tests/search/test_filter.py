@@ -23,9 +23,12 @@ def stable_matrix(divergence, queries, rows):
     return divergence.of_pairs(queries, rows, i, j).reshape(len(queries), len(rows))
 
 
-@pytest.mark.parametrize("name", [name for name in CATALOGUE if name != "total_variation"])
+@pytest.mark.parametrize("name", CATALOGUE)
 def test_no_near_row_is_left_out(name):
     divergence, rng = ib.divergence(name), np.random.default_rng(0)
+    if not (divergence.centred or (divergence.square or divergence).spectrum):
+        assert Filter.of(divergence, np.eye(3)) is None
+        return
     for kind in ("plain", "close", "clusters", "zeros", "mostly_zero", "extreme", "repeated"):
         for d in (2, 7, 40):
             queries, rows = np.split(rows_in(divergence.domain, rng, 170, d, kind), [20])
@@ -69,10 +72,6 @@ def test_a_query_that_a_far_cluster_crowds_still_leaves_out_most_of_it():
     rows += 1e-7 * rng.normal(size=rows.shape)
     (kept,), crowded = listed(ib.sqeuclidean, rows[-1:], rows, 5)
     assert len(crowded) and kept[30_000:].all() and kept[:30_000].mean() < 0.5
-
-
-def test_a_divergence_that_is_no_product_has_no_filter():
-    assert Filter.of(ib.total_variation, np.eye(3)) is None
 
 
 def test_heaps_keep_the_smallest_pairs_in_order():

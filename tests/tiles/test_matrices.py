@@ -65,6 +65,8 @@ def repaired(monkeypatch):
 @pytest.mark.parametrize("kind", ["plain", "zeros", "close", "heavy", "repeated"])
 def test_ordinary_rows_stay_on_the_fast_forms(name, kind, repaired):
     D = ib.divergence(name)
+    if not D.forms:
+        pytest.skip("it declares no fast form")
     is_plain = kind == "close" or (kind == "zeros" and D.domain.low > 0)
     X = rows_in(D.domain, np.random.default_rng(4), 200, 40, "plain" if is_plain else kind)
     if kind == "close":
