@@ -10,9 +10,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from infobench.cluster.problem import Problem
 from infobench.cluster.sums import group_sums
@@ -22,6 +20,7 @@ from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.elementary import LN2, log, quick_log2, split_log_ratio
 from infobench.kernels.lanes import Lanes, Variable, fma, where
 from infobench.kernels.pointwise import PADDING, Pointwise, evaluate
+from infobench.kernels.routines import inlined
 from infobench.kernels.threads import run_tasks
 
 _LANES = 8
@@ -58,70 +57,45 @@ def move_rows(
     table[:, :count] = sums.T
     sizes, weights = np.bincount(labels), readonly(problem.weights)
     state = labels, sums, table, sums.sum(axis=1), np.bincount(labels, weights), sizes
-    handles = _LOG_INTEGRAL.handle, LOG_RATIO.handle
+    given = *entries, weights, scale, _LOG_INTEGRAL.handle, LOG_RATIO.handle
     tasks, passes = entries.tasks((1 << 26) // (count + 32)), 0
     while passes < most_passes:
         passes, gain = passes + 1, 0.0
         for span in tasks:
             # One task at a time, since each move depends on the last; it can still be abandoned.
-            (part,) = run_tasks(
-                lambda s: _pass(*entries, weights, scale, *handles, s.start, s.stop, *state), [span]
-            )
+            (part,) = run_tasks(lambda s: _pass(given, s.start, s.stop, state), [span])
             gain += part / scale
         if gain <= least_gain:
             break
     return labels, passes
 
 
-@intrinsic
-def _bound_integrals(typing: Any, x: Any, columns: Any, size: Any, table: Any, out: Any) -> Any:
+@inlined()
+def _bound_integrals(
+    builder: ir.IRBuilder, x: Any, columns: Any, size: Any, table: Any, out: Any
+) -> None:
     """For every cluster, an upper bound on Σ `_log_integral`: the logarithm is concave."""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
-        x, columns, table, out = (
-            context.make_array(signature.args[k])(context, builder, arguments[k])
-            for k in (0, 1, 3, 4)
-        )
-        padded = builder.extract_value(table.shape, 1)
-        index, zero = padded.type, Lanes.splat(builder, ir.FloatType()(0.0), _LANES)
-        with cgutils.for_range_slice(builder, index(0), padded, index(_LANES)) as (first, _):
-            total = Variable(zero.widened())
-            with cgutils.for_range(builder, arguments[2]) as loop:
-                entry, column = (
-                    builder.load(builder.gep(a.data, [loop.index])) for a in (x, columns)
-                )
-                value = Lanes.splat(builder, builder.fptrunc(entry, ir.FloatType()), _LANES)
-                place = builder.add(builder.mul(column, padded), first)
-                sums = Lanes.load(builder, table.data, place, _LANES)
-                middle = fma(value, where(sums > 0.0, zero + 0.5, 1 / math.e), sums)
-                # The shift cancels quick_log2's own.
-                logs = quick_log2(middle + 2.0**-120, zero - 0.5)
-                total.set(total.get() + (value * logs).widened())
-            (total.get() * LN2).store(out.data, first)
-        return context.get_dummy_value()
-
-    return types.void(x, columns, types.intp, table, out), emit
+    padded = builder.extract_value(table.shape, 1)
+    index, zero = padded.type, Lanes.splat(builder, ir.FloatType()(0.0), _LANES)
+    with cgutils.for_range_slice(builder, index(0), padded, index(_LANES)) as (first, _):
+        total = Variable(zero.widened())
+        with cgutils.for_range(builder, size) as loop:
+            entry, column = (builder.load(builder.gep(a.data, [loop.index])) for a in (x, columns))
+            value = Lanes.splat(builder, builder.fptrunc(entry, ir.FloatType()), _LANES)
+            place = builder.add(builder.mul(column, padded), first)
+            sums = Lanes.load(builder, table.data, place, _LANES)
+            middle = fma(value, where(sums > 0.0, zero + 0.5, 1 / math.e), sums)
+            # The shift cancels quick_log2's own.
+            logs = quick_log2(middle + 2.0**-120, zero - 0.5)
+            total.set(total.get() + (value * logs).widened())
+        (total.get() * LN2).store(out.data, first)
 
 
 @kernel
-def _pass(
-    values: np.ndarray,
-    bounds: np.ndarray,
-    columns: np.ndarray,
-    weights: np.ndarray,
-    scale: float,
-    log_integral: int,
-    log_ratio: int,
-    start: int,
-    stop: int,
-    labels: np.ndarray,
-    sums: np.ndarray,
-    table: np.ndarray,
-    masses: np.ndarray,
-    totals: np.ndarray,
-    sizes: np.ndarray,
-) -> float:
+def _pass(given: tuple[Any, ...], start: int, stop: int, state: tuple[np.ndarray, ...]) -> float:
     """Move each of these rows to the cluster that it is cheapest to join; returns the gain."""
+    values, bounds, columns, weights, scale, log_integral, log_ratio = given
+    labels, sums, table, masses, totals, sizes = state
     count, width = sums.shape
     x, facing, used = np.empty(width), np.empty(width + PADDING), np.empty(width, np.intp)
     logs, growths = np.empty(count), np.empty(count + PADDING)

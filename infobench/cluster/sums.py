@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.pointwise import BATCH, PADDING, Pointwise, evaluate
+from infobench.kernels.routines import inlined
 from infobench.kernels.threads import run_tasks, spans, thread_count
 from infobench.rows.entries import Entries
 
@@ -37,48 +36,30 @@ def group_sums(
     chosen = np.arange(len(labels)) if chosen is None else chosen
     length = max(entries.values.size // len(labels), 1)
     references = np.zeros((1, shape[1])) if references is None else references
-    settled = readonly(weights), readonly(labels), readonly(references)
-    handle = feature.handle if feature else 0
+    settled = map(readonly, (weights, labels, references))
+    given = *entries, *settled, feature.handle if feature else 0
     for part in (chosen[span] for span in spans(len(chosen), _ENTRIES_PER_ROUND // length)):
         shares = min(thread_count(), len(part) * length // _ENTRIES_PER_TASK + 1)
         run_tasks(
-            lambda s: _add(*entries, *settled, handle, part, s.start, s.stop, sums),  # noqa: B023
+            lambda s: _add(given, part, s.start, s.stop, sums),  # noqa: B023
             spans(shape[0], -(-shape[0] // shares)),
         )
     return sums
 
 
-@intrinsic
-def _prefetch(typing: Any, array: Any, index: Any) -> Any:
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-        # For reading, into every level of the data cache.
-        operands = [address, *map(ir.IntType(32), (0, 3, 1))]
-        kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
-        builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), operands
-        )
-        return context.get_dummy_value()
-
-    return types.void(array, types.intp), emit
+@inlined()
+def _prefetch(builder: ir.IRBuilder, array: Any, index: Any) -> None:
+    address = builder.bitcast(builder.gep(array.data, [index]), cgutils.voidptr_t)
+    # For reading, into every level of the data cache.
+    operands = [address, *map(ir.IntType(32), (0, 3, 1))]
+    kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+    builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), operands)
 
 
 @kernel
-def _add(
-    values: np.ndarray,
-    bounds: np.ndarray,
-    columns: np.ndarray,
-    weights: np.ndarray,
-    labels: np.ndarray,
-    references: np.ndarray,
-    feature: int,
-    chosen: np.ndarray,
-    low: int,
-    high: int,
-    sums: np.ndarray,
-) -> None:
+def _add(given: tuple[Any, ...], chosen: np.ndarray, low: int, high: int, sums: np.ndarray) -> None:
     """Add to `sums` those of the chosen rows whose labels are from `low` to below `high`."""
+    values, bounds, columns, weights, labels, references, feature = given
     x, c = np.empty(BATCH + PADDING), np.empty(BATCH)
     mine, count = np.empty(len(chosen), np.intp), 0
     for row in chosen:

@@ -83,7 +83,7 @@ def segments(X: Rows, Y: Rows, i: np.ndarray, j: np.ndarray) -> Segments:
         return Segments(p, q, i * width, j * width, np.full(len(i), width))
     bounds = [M.indptr[k + end].astype(np.intp) for M, k in ((X, i), (Y, j)) for end in (0, 1)]
     arrays = map(readonly, (X.data, X.indices, Y.data, Y.indices))
-    p, q, starts, lengths = _merge(*arrays, *bounds)
+    p, q, starts, lengths = _merge(tuple(arrays), tuple(bounds))
     return Segments(readonly(p), readonly(q), starts, starts, lengths)
 
 
@@ -102,11 +102,11 @@ class TermSum:
         return TermSum(self.term.reversed, link)
 
     def values(self, X: Rows, Y: Rows, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-        pairs = segments(X, Y, i, j)
-        totals, equal = _sums(self.term.handle, *pairs)
+        pairs = tuple(segments(X, Y, i, j))
+        totals, equal = _sums(self.term.handle, pairs)
         if self.link is not None:
             mass_term = self.link.mass_term
-            masses = 0.0 if mass_term is None else _sums(mass_term.handle, *pairs)[0]
+            masses = 0.0 if mass_term is None else _sums(mass_term.handle, pairs)[0]
             totals = self.link.function(totals, masses)
             totals[equal] = 0.0
         return totals
@@ -123,15 +123,9 @@ class TermSum:
 
 
 @kernel(fastmath=("reassoc",))
-def _sums(
-    term: int,
-    p: np.ndarray,
-    q: np.ndarray,
-    p_starts: np.ndarray,
-    q_starts: np.ndarray,
-    lengths: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
+def _sums(term: int, pairs: tuple[np.ndarray, ...]) -> tuple[np.ndarray, np.ndarray]:
     """Each pair's sum, and whether its rows are equal. Short pairs share vectors."""
+    p, q, p_starts, q_starts, lengths = pairs
     count = len(lengths)
     totals, equal = np.empty(count), np.empty(count, np.bool_)
     a, b = np.empty(BATCH + PADDING), np.empty(BATCH + PADDING)
@@ -171,16 +165,10 @@ def _sums(
 
 @kernel
 def _merge(
-    x: np.ndarray,
-    x_columns: np.ndarray,
-    y: np.ndarray,
-    y_columns: np.ndarray,
-    x_starts: np.ndarray,
-    x_ends: np.ndarray,
-    y_starts: np.ndarray,
-    y_ends: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    arrays: tuple[np.ndarray, ...], bounds: tuple[np.ndarray, ...]
+) -> tuple[np.ndarray, ...]:
     """Lay pairs of sparse rows side by side, over the columns where either has an entry."""
+    (x, x_columns, y, y_columns), (x_starts, x_ends, y_starts, y_ends) = arrays, bounds
     count, room, past = len(x_starts), 0, np.iinfo(np.int64).max
     for pair in range(count):
         room += x_ends[pair] - x_starts[pair] + y_ends[pair] - y_starts[pair]

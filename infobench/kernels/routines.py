@@ -50,15 +50,33 @@ def call_routine(typing: Any, address: Any, arguments: Any) -> Any:
     return types.intp(types.intp, together), emit
 
 
-@intrinsic
-def address_of(typing: Any, array: Any) -> Any:
-    """In a kernel: where an array starts. It must stay alive by a later use of its name."""
+def inlined(result: Any = types.void) -> Callable[[Callable[..., Any]], Any]:
+    """Make `emit(builder, *arguments)` a function for kernels, which writes its code in place.
 
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
-        data = context.make_array(array)(context, builder, values[0]).data
-        return builder.ptrtoint(data, cgutils.intp_t)
+    It gets arrays as Numba's structures, with `.data` and `.shape`, and whole numbers as words.
+    """
 
-    return types.intp(array), emit
+    def decorate(emit: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+            given = (
+                context.make_array(kind)(context, builder, x)
+                if isinstance(kind, types.Array)
+                else context.cast(builder, x, kind, types.intp)
+                for kind, x in zip(
+                    signature.args[0], cgutils.unpack_tuple(builder, values[0]), strict=True
+                )
+            )
+            return emit(builder, *given) or context.get_dummy_value()
+
+        return intrinsic(lambda _, *kinds: (result(types.StarArgTuple(kinds)), generate))
+
+    return decorate
+
+
+@inlined(types.intp)
+def address_of(builder: ir.IRBuilder, array: Any) -> ir.Value:
+    """Where an array starts. It must stay alive by a later use of its name."""
+    return builder.ptrtoint(array.data, cgutils.intp_t)
 
 
 def call_address(builder: ir.IRBuilder, address: ir.Value, result: ir.Type, operands: Any) -> Any:

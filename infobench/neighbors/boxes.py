@@ -11,12 +11,12 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from infobench.kernels.compile import kernel
 from infobench.kernels.lanes import Lanes, Variable, fma, where
 from infobench.kernels.pointwise import PADDING, evaluate
 from infobench.kernels.products import aligned_empty
+from infobench.kernels.routines import inlined
 from infobench.search.filter import Filter, quantise
 
 # The search takes this many levels at a step, so that a node's children fill a vector.
@@ -92,29 +92,25 @@ def _prepare(
     return offsets, features, words.reshape(count, words.shape[1]), terms, in_range
 
 
-@intrinsic
-def quick_bounds(typing: Any, table: Any, query: Any, offsets: Any, features: Any, out: Any) -> Any:
-    """In a kernel: lower bounds for one entry of a table. They hold if their sum is finite."""
+@inlined(types.float64)
+def quick_bounds(builder: ir.IRBuilder, table: Any, *arrays: Any) -> ir.Value:
+    """From a query, its offsets and its features, write lower bounds for one entry of a table.
 
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        table, *own, out = (
-            context.make_array(kind)(context, builder, x)
-            for kind, x in zip(signature.args, arguments, strict=True)
+    They hold if their sum, which is returned, is finite.
+    """
+    *own, out = arrays
+    total = Variable(Lanes.splat(builder, ir.DoubleType()(0.0), FAN))
+    with cgutils.for_range(builder, own[0].nitems) as loop:
+        k = loop.index
+        q, offset, feature = (
+            Lanes.splat(builder, builder.load(builder.gep(x.data, [k])), FAN) for x in own
         )
-        total = Variable(Lanes.splat(builder, ir.DoubleType()(0.0), FAN))
-        with cgutils.for_range(builder, own[0].nitems) as loop:
-            k = loop.index
-            q, offset, feature = (
-                Lanes.splat(builder, builder.load(builder.gep(x.data, [k])), FAN) for x in own
-            )
-            line = builder.gep(table.data, [builder.mul(k, k.type(6 * FAN))])
-            parts = [Lanes.load(builder, line, place * FAN, FAN) for place in range(6)]
-            below, above = (fma(feature, parts[at + 2], offset + parts[at + 1]) for at in (0, 3))
-            total.set(total.get() + where(q < parts[0], below, where(q > parts[3], above, 0.0)))
-        total.get().store(out.data, 0)
-        return total.get().total()
-
-    return types.float64(table, query, offsets, features, out), emit
+        line = builder.gep(table.data, [builder.mul(k, k.type(6 * FAN))])
+        parts = [Lanes.load(builder, line, place * FAN, FAN) for place in range(6)]
+        below, above = (fma(feature, parts[at + 2], offset + parts[at + 1]) for at in (0, 3))
+        total.set(total.get() + where(q < parts[0], below, where(q > parts[3], above, 0.0)))
+    total.get().store(out.data, 0)
+    return total.get().total()
 
 
 @kernel(fastmath=("reassoc",))

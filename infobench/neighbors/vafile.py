@@ -5,6 +5,7 @@ table entries. Rows are then evaluated while that bound leaves them a chance.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -51,7 +52,7 @@ class VAFile:
         def answer(span: slice) -> None:
             block = readonly(queries[span])
             lifted = self._lifted(block, 0)
-            _search(self._term.handle, block, lifted, self._rows, *cells, *found.part(span))
+            _search(self._term.handle, block, lifted, self._rows, cells, found.part(span))
 
         most = min(-(-len(queries) // 4), (1 << 26) // self._codes.size)
         run_tasks(answer, spans(len(queries), most))
@@ -83,17 +84,11 @@ def _search(
     queries: np.ndarray,
     lifted: np.ndarray,
     rows: np.ndarray,
-    codes: np.ndarray,
-    low: np.ndarray,
-    high: np.ndarray,
-    scale: float,
-    shrink: float,
-    values: np.ndarray,
-    ids: np.ndarray,
-    work: np.ndarray,
-    unsure: np.ndarray,
+    cells: tuple[Any, ...],
+    results: tuple[np.ndarray, ...],
 ) -> None:
     """Bound every row from its cells, then evaluate those that the bounds leave a chance."""
+    (codes, low, high, scale, shrink), (values, ids, work, unsure) = cells, results
     (columns, n), k, width = codes.shape, values.shape[1], rows.shape[1]
     lowers, table, out = np.empty(n), np.empty(_CELLS), np.empty(width + PADDING)
     # The rows with the least bounds go first, in order; by then the limit is nearly final.

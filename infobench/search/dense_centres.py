@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.lanes import Lanes, Variable, maximum, minimum, where
+from infobench.kernels.routines import inlined
 from infobench.kernels.threads import run_tasks, shares
 from infobench.search.filter import FEW_ROWS, Filter
 from infobench.search.found import CROWDED, NOWHERE
@@ -46,14 +45,14 @@ class DenseCentreFilter:
         (count, width), (low, high) = pairs.rows.shape, self._filter.lifting.bracket
         # With more candidates than this, a row is cheaper by tiles.
         most = min(8 + count // 32 + min(width // 8, 24), 256) if count <= _MOST_CENTRES else 0
-        operands = *self._operands(pairs.rows), count, high / low, most
+        operands = self._operands(pairs.rows), count, high / low, most
         found = run_tasks(lambda s: _sift(*operands, s.start, labels[s]), self._tasks(count))
         i, j, crowded = zip(*found, strict=True)
         return np.concatenate(i), np.concatenate(j), any(crowded)
 
     def estimate(self, pairs: Pairs, values: np.ndarray) -> bool:
         operands, tasks = self._operands(pairs.rows), self._tasks(len(values))
-        return any(run_tasks(lambda s: _estimate(*operands, s.start, s.stop, values), tasks))
+        return any(run_tasks(lambda s: _estimate(operands, s.start, s.stop, values), tasks))
 
     def products(self, pairs: Pairs, doubts: int) -> Products | None:
         """Rows are lifted once the stable term has cost as much, unless that would dwarf them."""
@@ -77,49 +76,30 @@ class DenseCentreFilter:
         )
 
 
-@intrinsic
-def _two_least(typing: Any, values: Any, offsets: Any, count: Any, out: Any) -> Any:
+@inlined()
+def _two_least(builder: ir.IRBuilder, values: Any, offsets: Any, count: Any, out: Any) -> None:
     """For each lane of values[:count] + offsets: the second least, and the index of the least."""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
-        values, offsets, out = (
-            context.make_array(signature.args[k])(context, builder, arguments[k]).data
-            for k in (0, 1, 3)
-        )
-        zero = Lanes.splat(builder, ir.FloatType()(0.0), WIDTH)
-        least, second = Variable(zero + math.inf), Variable(zero + math.inf)
-        place, best = Variable(zero), Variable(zero)
-        with cgutils.for_range(builder, arguments[2]) as loop:
-            offset = Lanes.splat(builder, builder.load(builder.gep(offsets, [loop.index])), WIDTH)
-            line = builder.mul(loop.index, loop.index.type(WIDTH))
-            value = Lanes.load(builder, values, line, WIDTH) + offset
-            best.set(where(value < least.get(), place.get(), best.get()))
-            second.set(minimum(second.get(), maximum(least.get(), value)))
-            least.set(minimum(least.get(), value))
-            place.set(place.get() + 1.0)
-        second.get().store(out, 0)
-        best.get().store(out, WIDTH)
-        return context.get_dummy_value()
-
-    return types.void(values, offsets, types.intp, out), emit
+    zero = Lanes.splat(builder, ir.FloatType()(0.0), WIDTH)
+    least, second = Variable(zero + math.inf), Variable(zero + math.inf)
+    place, best = Variable(zero), Variable(zero)
+    with cgutils.for_range(builder, count) as loop:
+        offset = Lanes.splat(builder, builder.load(builder.gep(offsets.data, [loop.index])), WIDTH)
+        line = builder.mul(loop.index, loop.index.type(WIDTH))
+        value = Lanes.load(builder, values.data, line, WIDTH) + offset
+        best.set(where(value < least.get(), place.get(), best.get()))
+        second.set(minimum(second.get(), maximum(least.get(), value)))
+        least.set(minimum(least.get(), value))
+        place.set(place.get() + 1.0)
+    second.get().store(out.data, 0)
+    best.get().store(out.data, WIDTH)
 
 
 @kernel
 def _sift(
-    centres: np.ndarray,
-    centre_terms: np.ndarray,
-    centre_poles: np.ndarray,
-    panels: np.ndarray,
-    terms: np.ndarray,
-    poles: np.ndarray,
-    bias: int,
-    count: int,
-    stretch: float,
-    most: int,
-    first: int,
-    labels: np.ndarray,
+    coded: tuple[Any, ...], count: int, stretch: float, most: int, first: int, labels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, bool]:
     """`CentreFilter.candidates` for the rows from the `first` on, a panel at a time."""
+    centres, centre_terms, centre_poles, panels, terms, poles, bias = coded
     values, limits, hits = _scan_buffers(len(centres))
     offsets, found = np.empty(count, np.float32), np.empty((2, WIDTH), np.float32)
     for centre in range(count):
@@ -169,30 +149,16 @@ def _sift(
 
 
 @kernel
-def _estimate(
-    centres: np.ndarray,
-    centre_terms: np.ndarray,
-    centre_poles: np.ndarray,
-    panels: np.ndarray,
-    terms: np.ndarray,
-    poles: np.ndarray,
-    bias: int,
-    start: int,
-    stop: int,
-    out: np.ndarray,
-) -> bool:
+def _estimate(coded: tuple[Any, ...], start: int, stop: int, out: np.ndarray) -> bool:
     """`CentreFilter.estimate` for the rows from `start` to `stop`."""
+    centres, centre_terms, centre_poles, panels, terms, poles, bias = coded
     (values, limits, hits), lacks = _scan_buffers(len(centres)), False
     for top in range(start, stop, WIDTH):
         panel = top // WIDTH
         for strip in range(0, len(centres), HEIGHT):
             scan_strip(centres, strip, limits, panels, panel, panel + 1, bias, values[strip:], hits)
         for centre in range(len(out)):
-            step, lowest, spread = (
-                centre_terms[centre, 0],
-                centre_terms[centre, 1],
-                centre_terms[centre, 2],
-            )
+            step, lowest, spread = centre_terms[centre]
             for row in range(np.uintp(top), np.uintp(min(top + WIDTH, stop))):
                 error = bias * step * terms[row, 0] + 0.5 * (spread + terms[row, 2])
                 value = values[centre, row - np.uintp(top)] + lowest + error

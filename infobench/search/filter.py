@@ -10,7 +10,7 @@ A row is left out only if its lower bound is above the upper bounds of k others.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -137,7 +137,7 @@ class Filter:
         start, stop, _ = part.indices(len(rows.terms))
         room = min(2 * k + 256 + min((stop - start) // 32, 8192), 2 * (stop - start))
         settings = start, stop, self.bias, k, stretch, reach, room, longest
-        i, j, crowded, marks = _shortlist(*map(readonly, queries[:3]), *rows[:3], *settings)
+        i, j, crowded, marks = _shortlist(tuple(map(readonly, queries[:3])), rows[:3], settings)
         return Shortlist(i, j, np.flatnonzero(crowded), marks[crowded].view(np.uint64))
 
 
@@ -187,25 +187,14 @@ def scan_limit(reach: float, offset: float) -> float:
 
 @kernel
 def _shortlist(
-    queries: np.ndarray,
-    query_terms: np.ndarray,
-    query_poles: np.ndarray,
-    panels: np.ndarray,
-    terms: np.ndarray,
-    poles: np.ndarray,
-    start: int,
-    stop: int,
-    bias: int,
-    k: int,
-    stretch: float,
-    reach: float,
-    room: int,
-    longest: int,
+    coded_queries: tuple[Any, ...], coded_rows: tuple[Any, ...], settings: tuple[Any, ...]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Scan rows[start:stop] for each query, under a limit that falls as its heap of k fills.
 
     Rows that pass are listed, or marked once the query has more than `room` of them.
     """
+    (queries, query_terms, query_poles), (panels, terms, poles) = coded_queries, coded_rows
+    start, stop, bias, k, stretch, reach, room, longest = settings
     count, first_panel, last_panel = len(queries), start // WIDTH, -(-stop // WIDTH)
     uppers, owners = np.empty((count, k)), np.empty((count, k), np.intp)
     lowers, listed = np.empty((count, room + WIDTH)), np.empty((count, room + WIDTH), np.intp)

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -77,26 +77,16 @@ class Products(NamedTuple):
         (values, errors), lifting = np.empty((2, len(i))), self.lifting
         operands = *self.queries[:3], *self.rows[:3], lifting.scale, lifting.precision
         tasks = shares(len(i), least=(1 << 20) // lifting.depth, most=(1 << 28) // lifting.depth)
-        run_tasks(lambda s: _products(*operands, i[s], j[s], values[s], errors[s]), tasks)
+        run_tasks(lambda s: _products(operands, i[s], j[s], values[s], errors[s]), tasks)
         return values, errors
 
 
 @kernel(fastmath=("reassoc", "contract"))
 def _products(
-    left: np.ndarray,
-    left_offsets: np.ndarray,
-    left_errors: np.ndarray,
-    right: np.ndarray,
-    right_offsets: np.ndarray,
-    right_errors: np.ndarray,
-    scale: float,
-    precision: float,
-    i: np.ndarray,
-    j: np.ndarray,
-    values: np.ndarray,
-    errors: np.ndarray,
+    operands: tuple[Any, ...], i: np.ndarray, j: np.ndarray, values: np.ndarray, errors: np.ndarray
 ) -> None:
     """Sum in runs of `DEPTH`, as a tile does: the rows' errors allow for that rounding."""
+    left, left_offsets, left_errors, right, right_offsets, right_errors, scale, precision = operands
     depth = left.shape[1]
     for pair in range(len(i)):
         a, b, total = np.uintp(i[pair]), np.uintp(j[pair]), 0.0

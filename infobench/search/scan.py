@@ -5,14 +5,15 @@ codes a word, then each row's step and its offset as float32. Queries are stored
 after another. Two codes a lane make this twice as fast as a float32 product.
 """
 
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from infobench.kernels.lanes import Lanes, Variable, fma, register_bytes
+from infobench.kernels.routines import inlined
 
 WIDTH = 16
 HEIGHT = 6
@@ -20,45 +21,13 @@ HEIGHT = 6
 _WORD = ir.IntType(32)
 
 
-def _scanner(height: int) -> Any:
-    @intrinsic
-    def scan(
-        typing: Any,
-        queries: Any,
-        first: Any,
-        limits: Any,
-        panels: Any,
-        start: Any,
-        stop: Any,
-        bias: Any,
-        values: Any,
-        hits: Any,
-    ) -> Any:
-        """In a kernel: the first panel from `start` with a hit for a query from `first` on.
+def _scan(height: int, builder: ir.IRBuilder, *arguments: Any) -> ir.Value:
+    """The first panel from `start` with a hit for one of `height` queries from the `first` on.
 
-        A pair's value is step·step·(codes·codes − bias) + the row's offset, and a hit is a value
-        that is not above the query's limit. That panel's `values` are stored, and each query's
-        `hits` as bits. Returns `stop` if there is none.
-        """
-        index = types.intp
-        signature = index(queries, index, limits, panels, index, index, index, values, hits)
-
-        def emit(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-            given = [
-                context.make_array(kind)(context, builder, x) if hasattr(kind, "ndim") else x
-                for kind, x in zip(signature.args, arguments, strict=True)
-            ]
-            return _emit(builder, height, *given)
-
-        return signature, emit
-
-    return scan
-
-
-scan_one, scan_strip = _scanner(1), _scanner(HEIGHT)
-
-
-def _emit(builder: ir.IRBuilder, height: int, *arguments: Any) -> ir.Value:
+    A pair's value is step·step·(codes·codes − bias) + the row's offset, and a hit is a value that
+    is not above the query's limit. That panel's `values` are stored, and each query's `hits` as
+    bits. Returns `stop` if there is none.
+    """
     queries, first, limits, panels, start, stop, bias, values, hits = arguments
     index, count = start.type, register_bytes() // 4
     words = builder.extract_value(queries.shape, 1)
@@ -116,3 +85,6 @@ def _paired_products(a: Lanes, b: Lanes) -> Lanes:
         for half in (0, 1)
     )
     return Lanes(builder, builder.add(even, odd))
+
+
+scan_one, scan_strip = (inlined(types.intp)(partial(_scan, height)) for height in (1, HEIGHT))

@@ -29,6 +29,9 @@ _LARGEST, _UNDERFLOW = 2.0**50, 2.0**-98
 _FORMULA_ERROR = 1e-12
 _MOST_LISTED = 16
 
+# scale·R(c) by column, its largest finite size, D(0‖c), and an entry's least error.
+_Table = tuple[np.ndarray, np.ndarray, np.ndarray, float]
+
 
 class SparseCentreFilter:
     """A `CentreFilter`."""
@@ -101,8 +104,7 @@ class SparseCentreFilter:
 
         return gaps, np.max(run_tasks(fill, spans(len(values), 1 << 16)), initial=0)
 
-    def _table(self, pairs: Pairs) -> tuple[np.ndarray, np.ndarray, np.ndarray, float] | None:
-        """scale·R(c) by column, its largest finite size, D(0‖c), and an entry's least error."""
+    def _table(self, pairs: Pairs) -> _Table | None:
         (count, width), reference = pairs.rows.shape, self._reference
         table, sizes = np.zeros((width, -(-count // 8) * 8), np.float32), np.empty(width)
 
@@ -116,11 +118,9 @@ class SparseCentreFilter:
         least_error = _FORMULA_ERROR * float(np.abs(self._at_zero * sizes).max()) + _UNDERFLOW
         return table, sizes, pairs.from_zero, least_error
 
-    def _scores(
-        self, table: tuple[np.ndarray, np.ndarray, np.ndarray, float], span: slice
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _scores(self, table: _Table, span: slice) -> tuple[np.ndarray, np.ndarray]:
         _, bounds, columns = self._entries
-        return _scores(self._features, bounds[span.start : span.stop + 1], columns, *table)
+        return _scores(self._features, bounds[span.start : span.stop + 1], columns, table)
 
 
 @kernel
@@ -137,15 +137,10 @@ def _transpose(features: np.ndarray, scale: float, table: np.ndarray, sizes: np.
 
 @kernel
 def _scores(
-    features: np.ndarray,
-    bounds: np.ndarray,
-    columns: np.ndarray,
-    table: np.ndarray,
-    sizes: np.ndarray,
-    from_zero: np.ndarray,
-    least_error: float,
+    features: np.ndarray, bounds: np.ndarray, columns: np.ndarray, by_column: _Table
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each pair's divergence less the row's offset, and for each row a bound on their errors."""
+    table, sizes, from_zero, least_error = by_column
     count, centres, padded = len(bounds) - 1, len(from_zero), table.shape[1]
     scores, errors = np.empty((count, centres)), np.empty(count)
     run, largest = np.empty(padded, np.float32), 0.0

@@ -7,10 +7,10 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
 
 from infobench.kernels.compile import kernel
 from infobench.kernels.lanes import Lanes
+from infobench.kernels.routines import inlined
 from infobench.tiles.window import Window
 
 
@@ -35,21 +35,16 @@ class Pending:
         return taken
 
 
-@intrinsic
-def bit_count(typing: Any, word: Any) -> Any:
-    return types.intp(types.uint64), lambda _, builder, __, values: builder.ctpop(values[0])
+@inlined(types.intp)
+def bit_count(builder: ir.IRBuilder, word: ir.Value) -> ir.Value:
+    return builder.ctpop(word)
 
 
-@intrinsic
-def _nan_bits(typing: Any, array: Any, start: Any) -> Any:
+@inlined(types.uint64)
+def _nan_bits(builder: ir.IRBuilder, array: Any, start: ir.Value) -> ir.Value:
     """Which of the 64 entries from `start` on, counted through the whole array, are NaN."""
-
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
-        data = context.make_array(array)(context, builder, values[0]).data
-        entries = Lanes.load(builder, data, values[1], 64)
-        return (~(entries == entries)).mask()
-
-    return types.uint64(array, types.intp), emit
+    entries = Lanes.load(builder, array.data, start, 64)
+    return (~(entries == entries)).mask()
 
 
 @kernel
@@ -65,9 +60,8 @@ def _scan(bits: np.ndarray, counts: np.ndarray, everything: bool, *window: Any) 
             if not everything and high == 64:
                 found = _nan_bits(array, (top + i) * array.shape[1] + first + 64 * word)
             for j in range(0 if everything or high == 64 else high):
-                found |= np.uint64(math.isnan(array[top + i, first + 64 * word + j])) << np.uint64(
-                    j
-                )
+                is_nan = math.isnan(array[top + i, first + 64 * word + j])
+                found |= np.uint64(is_nan) << np.uint64(j)
             wanted = (full << np.uint64(low)) & (full >> np.uint64(64 - high))
             bits[i, word] = found & wanted if low < high else np.uint64(0)
             count += bit_count(bits[i, word])

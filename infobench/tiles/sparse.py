@@ -55,13 +55,8 @@ class SparseTiles(Source):
         super().__init__(divergence, X, Y)
         self._sum = divergence.sparse_sum
         x_alone, self._left, self._left_poles = _alone(X, self._sum, 0 in divergence.poles[1])
-        inverted = inverted or InvertedRows(divergence, Y)
-        self._index, self._right, self._right_poles = (
-            inverted.arrays,
-            inverted.terms,
-            inverted.poles,
-        )
-        x_columns, bounds = inverted.columns_of(X), self._index[0]
+        self._right = inverted = inverted or InvertedRows(divergence, Y)
+        x_columns, bounds = inverted.columns_of(X), inverted.arrays[0]
         self._x = _settled(X.indptr, x_columns, X.data, x_alone)
         shared = (bounds[x_columns + 1] - bounds[x_columns]).sum() / (X.shape[0] * Y.shape[0])
         area = max(min(_TILE_AREA, int(_TERMS_PER_TILE / max(shared, 1))), 1)
@@ -71,12 +66,12 @@ class SparseTiles(Source):
     def _estimate(self, tile: Tile, window: Window) -> Pending | None:
         rows, columns = tile.rows, tile.columns
         totals = np.zeros(tile.shape)
-        poles = self._left_poles[rows], self._right_poles[columns]
+        poles = self._left_poles[rows], self._right.poles[columns]
         # For each pair, how many infinite terms against zero the other row has not cancelled.
         unmatched = np.add.outer(*poles) if any(map(np.any, poles)) else np.empty((0, 0), np.int32)
         place = rows.start, columns.start, tile.skew
-        _correct(self._sum.term.handle, *self._x, *self._index, *place, totals, unmatched)
-        sides = self._left[:, rows].copy(), self._right[:, columns].copy()
+        _correct(self._sum.term.handle, self._x, self._right.arrays, *place, totals, unmatched)
+        sides = self._left[:, rows].copy(), self._right.terms[:, columns].copy()
         unknown = _settle(totals, *sides, link_handle(self._sum.link), *window)
         if unmatched.size:
             infinite = np.triu(unmatched > 0, tile.skew) if tile.is_cut else unmatched > 0
@@ -138,14 +133,8 @@ def _first_at_least(ordered: np.ndarray, low: int, high: int, value: int) -> int
 @kernel
 def _correct(
     term: int,
-    x_bounds: np.ndarray,
-    x_columns: np.ndarray,
-    x: np.ndarray,
-    x_alone: np.ndarray,
-    y_bounds: np.ndarray,
-    y_rows: np.ndarray,
-    y: np.ndarray,
-    y_alone: np.ndarray,
+    left: tuple[np.ndarray, ...],
+    inverted: tuple[np.ndarray, ...],
     top: int,
     first: int,
     skew: int,
@@ -153,6 +142,7 @@ def _correct(
     unmatched: np.ndarray,
 ) -> None:
     """Add t(p, q) − t(p, 0) − t(0, q) for each coordinate that a pair shares."""
+    (x_bounds, x_columns, x, x_alone), (y_bounds, y_rows, y, y_alone) = left, inverted
     height, width = totals.shape
     p, q, alone = np.empty(BATCH + PADDING), np.empty(BATCH), np.empty(BATCH)
     targets, has_poles = np.empty(BATCH, np.uintp), unmatched.size > 0
