@@ -5,6 +5,7 @@ from typing import Any
 
 from infobench.bench.cores import Recording
 from infobench.bench.history import hardware, quantity, software, target
+from infobench.bench.suite import Results
 from infobench.tables.drafts import replacing
 
 # On this many cores, a job that takes one core over `_LEAST_SECONDS` should reach the floor.
@@ -36,7 +37,7 @@ def summary(row: dict[str, Any]) -> str:
     )
 
 
-def write_cores(results: dict[str, dict[str, Any]], cores: int, folder: Path) -> Path:
+def write_cores(results: Results, cores: int, folder: Path) -> Path:
     lines = [
         f"# On {cores} cores, simulated\n",
         _METHOD.format(cores=cores),

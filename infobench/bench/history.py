@@ -17,7 +17,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from llvmlite.binding import get_host_cpu_name
 
 from infobench.bench.statistics import steps
-from infobench.bench.suite import BenchError, git
+from infobench.bench.suite import BenchError, Results, git
 from infobench.kernels.threads import thread_count
 from infobench.tables.drafts import replacing
 
@@ -56,20 +56,25 @@ def describe_commit(checkout: Path) -> dict[str, Any]:
     return {"id": commit, "order": [depth, int(time)], "subject": subject, "modified": modified}
 
 
-def save_run(folder: Path, commit: dict[str, Any], results: dict[str, dict[str, Any]]) -> Path:
-    now = datetime.now(UTC)
+def save_run(folder: Path, commit: dict[str, Any], results: Results) -> Path:
+    name = f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{commit['id'][:10]}.json"
+    return write_run(folder / "runs" / name, commit, machine(), software(), results)
+
+
+def write_run(
+    path: Path, commit: dict[str, Any], machine: str, software: str, results: Results
+) -> Path:
     run = {
         "format": FORMAT,
-        "date": now.isoformat(),
+        "date": datetime.now(UTC).isoformat(),
         "commit": commit,
-        "machine": machine(),
-        "software": software(),
+        "machine": machine,
+        "software": software,
         "results": results,
     }
-    path = folder / "runs" / f"{now:%Y%m%d-%H%M%S-%f}-{commit['id'][:10]}.json"
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as draft:
-        draft.write_text(json.dumps(run, indent=1), "utf-8")
+        draft.write_text(json.dumps(run, indent=1) + "\n", "utf-8")
     return path
 
 
@@ -94,7 +99,7 @@ def write_page(folder: Path) -> Path:
     series: dict[tuple[str, str, str], dict[Any, list[Any]]] = defaultdict(
         lambda: defaultdict(list)
     )
-    for run in map(_read_run, sorted((folder / "runs").glob("*.json"))):
+    for run in map(read_run, sorted((folder / "runs").glob("*.json"))):
         commit = run["commit"]
         # Runs of one commit share a point; each run with uncommitted changes has its own.
         place = (*commit["order"], commit["id"], run["date"] if commit["modified"] else "")
@@ -116,7 +121,7 @@ def write_page(folder: Path) -> Path:
     return path
 
 
-def _read_run(path: Path) -> dict[str, Any]:
+def read_run(path: Path) -> dict[str, Any]:
     try:
         run = json.loads(path.read_bytes())
         stored = run["format"]

@@ -11,12 +11,18 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+type Results = dict[str, dict[str, Any]]
+
 BENCHMARKS = Path("tests", "benchmarks")
 _NOTHING_SELECTED, _BAD_USAGE = 5, 4  # pytest's exit statuses
 
 
 class BenchError(ValueError):
     """The benchmarks cannot run as they were asked for."""
+
+
+class NothingSelected(BenchError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -28,12 +34,15 @@ class Selection:
     peers: bool = False
     cores: int | None = None
     explain: bool = False
+    only_blas: bool = False
 
     @property
     def arguments(self) -> list[str]:
         wider = self.keyword or self.everything
         marks = "peers" if self.peers else "not (peers or simulated)" if wider else "core"
         options = ["-k", self.keyword] if self.keyword else []
+        if self.only_blas:
+            marks += " and blas"
         if self.cores:
             marks = "simulated"
             options += [f"--cores={self.cores}", *["--explain"] * self.explain]
@@ -70,10 +79,11 @@ def git(checkout: Path, *arguments: str, **options: Any) -> str:
 def pytest_process(
     tree: Path, arguments: Sequence[str], plugins: Path | None = None, **options: Any
 ) -> subprocess.Popen[str]:
-    """pytest on the package in `tree`, whichever copy is installed."""
+    """pytest on the package in `tree`, whichever copy is installed. None in `env` unsets."""
     path = os.pathsep.join(str(folder) for folder in (tree, plugins) if folder)
     command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
-    environment = os.environ | {"PYTHONPATH": path} | options.pop("env", {})
+    changed = os.environ | {"PYTHONPATH": path} | options.pop("env", {})
+    environment = {name: value for name, value in changed.items() if value is not None}
     return subprocess.Popen([*command, *arguments], cwd=tree, env=environment, text=True, **options)
 
 
@@ -81,7 +91,9 @@ def benchmark_name(node_id: str) -> str:
     return node_id.partition("::")[2].removeprefix("test_")
 
 
-def run_suite(checkout: Path, selection: Selection) -> tuple[dict[str, dict[str, Any]], bool]:
+def run_suite(
+    checkout: Path, selection: Selection, unset: Sequence[str] = ()
+) -> tuple[Results, bool]:
     """Each benchmark's median `seconds` and further figures, and whether none failed."""
     with tempfile.TemporaryDirectory() as scratch:
         saved = Path(scratch, "run.json")
@@ -90,10 +102,10 @@ def run_suite(checkout: Path, selection: Selection) -> tuple[dict[str, dict[str,
         shown += ["--benchmark-quiet"] if has_table else ["--benchmark-group-by=func"]
         shown += ["--benchmark-max-time=0.25", "--benchmark-min-rounds=3"]
         arguments = [*selection.arguments, *shown, f"--benchmark-json={saved}"]
-        with pytest_process(checkout, arguments) as process:
+        with pytest_process(checkout, arguments, env=dict.fromkeys(unset)) as process:
             status = process.wait()
         if status == _NOTHING_SELECTED:
-            raise BenchError("no benchmark matches")
+            raise NothingSelected("no benchmark matches")
         if status == _BAD_USAGE:
             raise BenchError("pytest could not start; its reason is above")
         text = saved.read_text("utf-8") if saved.exists() else ""

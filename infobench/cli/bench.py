@@ -11,7 +11,8 @@ lazy from rich.console import Console
 lazy from infobench.bench import history
 lazy from infobench.bench.comparison import compare
 lazy from infobench.bench.cores_table import write_cores
-lazy from infobench.bench.peers import write_peers
+lazy from infobench.bench.peers import measure_peers, save_peers
+lazy from infobench.bench.peers_table import write_peers
 lazy from infobench.bench.suite import BenchError, Selection, find_checkout, run_suite
 
 _USUAL_CORES = 16
@@ -26,6 +27,9 @@ def bench(
         str | None, Option(metavar="GIT_REF", help="Compare the working tree with this commit.")
     ] = None,
     peers: Annotated[bool, Option("--peers", help="Measure beside other libraries.")] = False,
+    redraw: Annotated[
+        bool, Option("--redraw", help="Only rewrite the peers' table, from the saved runs.")
+    ] = False,
     cores: Annotated[bool, Option("--cores", help="Simulate the speed-up on N cores.")] = False,
     count: Annotated[
         int | None,
@@ -43,7 +47,12 @@ def bench(
             raise BenchError("--peers, --cores and --against are separate measurements; choose one")
         if (count or explain) and not cores:
             raise BenchError("a number of cores and --explain need --cores")
+        if redraw and (keyword or not peers):
+            raise BenchError("--redraw needs --peers, and takes no -k")
         checkout = find_checkout()
+        if redraw:
+            echo(f"Table: {write_peers(checkout / 'docs')}")
+            return
         if against is not None:
             good = _compare(checkout, against, selection)
         elif simulated:
@@ -66,11 +75,13 @@ def _record(checkout: Path, selection: Selection) -> bool:
 
 
 def _beside_peers(checkout: Path, selection: Selection) -> bool:
-    results, passed = run_suite(checkout, selection)
+    commit = history.describe_commit(checkout)
+    results, passed = measure_peers(checkout, selection)
     # Only a whole table replaces the manual's.
-    whole = passed and selection.keyword is None
+    folder = checkout / ("docs" if passed and selection.keyword is None else ".benchmarks")
     if results:
-        echo(f"Table: {write_peers(results, checkout / ('docs' if whole else '.benchmarks'))}")
+        echo(f"Saved: {save_peers(folder, commit, results)}")
+        echo(f"Table: {write_peers(folder)}")
     return passed
 
 

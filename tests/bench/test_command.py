@@ -7,8 +7,7 @@ import subprocess
 import pytest
 from typer.testing import CliRunner
 
-from infobench.bench import comparison, history
-from infobench.bench.peers import write_peers
+from infobench.bench import comparison, history, peers
 from infobench.cli import app
 
 PACKAGE = """
@@ -110,12 +109,36 @@ def test_steps_are_marked_within_a_machine_only(tmp_path, monkeypatch):
     assert "×2.00</b> at 4444444" in page
 
 
-def test_a_lost_row_is_shown(tmp_path):
-    row = {"peer": "Other", "ratio": 0.5, "ratio_range": [0.4, 0.6], "floor": 2}
-    row |= {"own_seconds": 0.002, "peer_seconds": 0.001, "errors": [0.0, 3e-4]}
-    table = write_peers({"job": row}, tmp_path).read_text("utf-8")
-    assert "| `job` | Other | 2 ms | 1 ms | 0.5× (0.4–0.6) | 2× **missed** | 0 | 3e-04 |" in table
-    assert (tmp_path / "peers.png").read_bytes().startswith(b"\x89PNG")
+PEER_SUITE = """
+import os, pytest
+@pytest.mark.peers
+@pytest.mark.parametrize("name", [pytest.param(n, marks=pytest.mark.blas) for n in "ab"] + ["c"])
+def test_job(benchmark, name):
+    kernel = os.environ.get("TOY_KERNEL", "") + os.environ.get("TOY_CACHE", "") or "own"
+    ratio = {"a": (3, 2), "b": (4, 5), "c": (7, 6)}[name][kernel == "own"]
+    benchmark.pedantic(int)
+    benchmark.extra_info.update(
+        peer="Other", blas=kernel, ratio=ratio, ratio_range=(ratio, ratio), floor=None,
+        own_seconds=1, peer_seconds=ratio, errors=None,
+    )
+"""
+
+
+def test_a_peer_keeps_the_better_of_its_blas_settings(repository, monkeypatch):
+    monkeypatch.setenv("PYTEST_PLUGINS", "pytest_benchmark.plugin")
+    monkeypatch.setattr(peers, "_BLAS_SETTINGS", ("TOY_KERNEL", "TOY_CACHE"))
+    monkeypatch.setenv("TOY_KERNEL", "Old")
+    monkeypatch.setenv("TOY_CACHE", "1")
+    (repository / "tests" / "benchmarks" / "test_it.py").write_text(PEER_SUITE)
+    assert bench("--peers").exit_code == 0
+    (saved,) = (repository / "docs" / "peers").iterdir()
+    rows = json.loads(saved.read_text())["results"].values()
+    assert [(row["ratio"], row["blas"]) for row in rows] == [(2, "own"), (4, "Old1"), (7, "Old1")]
+    page = (repository / "docs" / "peers.md").read_bytes()
+    assert bench("--peers", "-k", "job[c]").exit_code == 0
+    (repository / "docs" / "peers.md").unlink()
+    assert bench("--peers", "--redraw").exit_code == 0
+    assert (repository / "docs" / "peers.md").read_bytes() == page
 
 
 @pytest.mark.parametrize("place", ["elsewhere", "inside"])
@@ -130,7 +153,13 @@ def test_another_repository_is_never_given_our_suite(repository, tmp_path_factor
 
 @pytest.mark.parametrize(
     ("arguments", "words"),
-    [("--cores --peers", "choose one"), ("32", "need --cores"), ("--cores 1", "equal to 2")],
+    [
+        ("--cores --peers", "choose one"),
+        ("32", "need --cores"),
+        ("--redraw", "needs --peers"),
+        ("--peers --redraw", "no saved run"),
+        ("--cores 1", "equal to 2"),
+    ],
 )
 def test_options_that_do_not_fit_are_refused(repository, arguments, words):
     result = bench(*arguments.split())

@@ -2,24 +2,54 @@
 
 import statistics
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info
 
 ROUNDS = 5
-BURST_SECONDS = 0.1
-# Idle BLAS and OpenMP threads spin for a while, and would slow whoever runs next.
+BURST_SECONDS = 0.08
+# A peer's idle BLAS and OpenMP threads spin for a while, and would slow whoever runs next.
 PAUSE_SECONDS = 0.15
 
 _lines = []
 
 
-def seconds_per_call(function):
-    # Imported here, since comparisons load this file with packages that lack the module.
-    from infobench.bench import turns
+def timed_once(function):
+    start = time.perf_counter()
+    return function(), time.perf_counter() - start
 
-    time.sleep(PAUSE_SECONDS)
-    return turns.seconds_per_call(function, BURST_SECONDS)
+
+def alternate(ours, peer, check, rounds):
+    """Both sides' seconds in each round."""
+    # Imported here, since comparisons load this file with packages that lack the module.
+    from infobench.bench.turns import seconds_per_call
+
+    if rounds == 1:
+        ours()  # compiles
+    (own_result, own), (their_result, theirs) = timed_once(ours), timed_once(peer)
+    check(own_result, their_result)
+    if rounds == 1:
+        return [(own, theirs)]
+    times = []
+    for _ in range(rounds):
+        time.sleep(PAUSE_SECONDS)
+        times.append([seconds_per_call(side, BURST_SECONDS) for side in (ours, peer)])
+    return times
+
+
+def blas_kernel(package):
+    """Of the BLAS in this package's wheel; if it brings none, of all that are loaded."""
+    loaded = [library for library in threadpool_info() if library["user_api"] == "blas"]
+    own = [
+        library for library in loaded if package in "/".join(Path(library["filepath"]).parts[-3:-1])
+    ]
+    return ", ".join(
+        sorted(
+            {library.get("architecture") or library["internal_api"] for library in own or loaded}
+        )
+    )
 
 
 @pytest.fixture
@@ -34,28 +64,29 @@ def report(request, benchmark):
 
 
 @pytest.fixture
-def side_by_side(benchmark, report):
+def side_by_side(request, benchmark, report):
     """`side_by_side(ours, peer, peer_name, floor, check)` times two calls in alternation.
 
     `check(our_result, peer_result)` runs first, which also warms both up. The ratio is the
     median over rounds of the peer's time to ours. `errors` are both sides' worst relative ones.
+    With one round the checked calls are the timed ones, which suits a slow peer that compiles
+    nothing. Mark a peer that calls BLAS with `blas(package)`.
     """
 
     def compare(ours, peer, peer_name, floor, check, rounds=ROUNDS, errors=None):
-        check(ours(), peer())
-        times = [(seconds_per_call(ours), seconds_per_call(peer)) for _ in range(rounds)]
+        times = benchmark.pedantic(alternate, (ours, peer, check, rounds), rounds=1)
         ratios = sorted(theirs / own for own, theirs in times)
         ratio, (own, theirs) = (
             statistics.median(ratios),
             map(statistics.median, zip(*times, strict=True)),
         )
-        time.sleep(PAUSE_SECONDS)
-        benchmark.pedantic(ours, rounds=rounds, iterations=max(int(1e-3 / own), 1))
+        blas = request.node.get_closest_marker("blas")
         goal = "" if floor is None else f"; floor {floor}×{'' if ratio >= floor else ' MISSED'}"
         report(
             f"{ratio:6.2f}× ({ratios[0]:.2f}–{ratios[-1]:.2f}) {peer_name}: "
             f"{own * 1e3:.4g} ms against {theirs * 1e3:.4g} ms{goal}",
             peer=peer_name,
+            blas=blas and blas_kernel(*blas.args),
             ratio=ratio,
             ratio_range=(ratios[0], ratios[-1]),
             own_seconds=own,
@@ -103,6 +134,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "simulated: scheduled on cores that the machine may lack")
+    config.addinivalue_line("markers", "blas(package): the peer calls this package's BLAS")
 
 
 @pytest.hookimpl(tryfirst=True)

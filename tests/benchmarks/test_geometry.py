@@ -19,4 +19,5 @@ def test_delaunay(side_by_side, n, d):
         "SciPy, without the balls",
         None,
         check,
+        rounds=3,
     )

@@ -18,9 +18,16 @@ def check_kl_fit(X, model):
     assert np.array_equal(model.labels_[::2000], np.argmin(scores, axis=0))
 
 
+def by_scikit_learn(X, **options):
+    """It may centre the rows in place, so it has a copy of its own."""
+    own = X.copy()
+    return lambda: KMeans(copy_x=False, **options).fit(own)
+
+
+@pytest.mark.blas("scipy")
 @pytest.mark.parametrize(
     ("d", "k", "floor"),
-    [(128, 64, 1.5), (8, 1000, None), (32, 10, None)],
+    [(128, 64, 2), (8, 1000, None), (32, 10, None)],
     ids=["d128-k64", "d8-k1000", "d32-k10"],
 )
 def test_kl_kmeans(side_by_side, d, k, floor):
@@ -33,23 +40,25 @@ def test_kl_kmeans(side_by_side, d, k, floor):
 
     side_by_side(
         lambda: ib.KMeans(divergence="kl", **options).fit(X),
-        lambda: KMeans(**options).fit(X),
+        by_scikit_learn(X, **options),
         "scikit-learn",
         floor,
         check,
+        rounds=3,
     )
 
 
+@pytest.mark.blas("scipy")
 def test_kl_kmeans_with_its_own_start(side_by_side):
     X = ib.datasets.dirichlet(ROWS, 128, 0.3, random_state=0)
     options = {"n_clusters": 64, "max_iter": 20, "tol": 0, "random_state": 0}
     side_by_side(
         lambda: ib.KMeans(divergence="kl", **options).fit(X),
-        lambda: KMeans(**options).fit(X),
+        by_scikit_learn(X, **options),
         "scikit-learn",
         None,
         lambda ours, _: check_kl_fit(X, ours),
-        rounds=3,
+        rounds=1,
     )
 
 
@@ -69,9 +78,9 @@ def test_sparse_kl_kmeans(side_by_side):
 
     side_by_side(
         lambda: ib.KMeans(divergence="kl", **options).fit(X),
-        lambda: KMeans(**options).fit(X),
+        by_scikit_learn(X, **options),
         "scikit-learn",
         None,
         check,
-        rounds=3,
+        rounds=1,
     )

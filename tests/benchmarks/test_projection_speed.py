@@ -20,7 +20,13 @@ def assert_distances_kept(before, after):
 @pytest.mark.parametrize(
     ("kind", "peer", "peer_name", "floor"),
     [
-        ("gaussian", GaussianRandomProjection(K), "scikit-learn", 1.2),
+        pytest.param(
+            "gaussian",
+            GaussianRandomProjection(K),
+            "scikit-learn",
+            1.2,
+            marks=pytest.mark.blas("numpy"),
+        ),
         ("achlioptas", SparseRandomProjection(K, density=1 / 3), "scikit-learn, density ⅓", 6),
         ("hadamard", SparseRandomProjection(K), "scikit-learn, very sparse", 4),
     ],
@@ -35,9 +41,8 @@ def test_random_projection(side_by_side, kind, peer, peer_name, floor):
         for Z in images:
             assert_distances_kept(pdist(X[:50], "sqeuclidean"), pdist(Z[:50], "sqeuclidean"))
 
-    side_by_side(
-        lambda: ours.fit_transform(X), lambda: peer.fit_transform(X), peer_name, floor, check, 3
-    )
+    calls = lambda: ours.fit_transform(X), lambda: peer.fit_transform(X)
+    side_by_side(*calls, peer_name, floor, check, rounds=1 if kind == "achlioptas" else 3)
 
 
 def test_simplex_projection(side_by_side):
@@ -51,7 +56,7 @@ def test_simplex_projection(side_by_side):
         assert_distances_kept(ib.pdist(X[:30], "sqeuclidean"), pdist(theirs[:30], "sqeuclidean"))
 
     name = "scikit-learn, Gaussian"
-    side_by_side(lambda: ours.fit_transform(X), lambda: peer.fit_transform(X), name, None, check, 2)
+    side_by_side(lambda: ours.fit_transform(X), lambda: peer.fit_transform(X), name, None, check, 1)
 
 
 def test_simplex_projection_memory(benchmark, report):
@@ -68,6 +73,7 @@ def test_simplex_projection_memory(benchmark, report):
     report(f"{most / 1e6:.0f} MB with the input and the output (at most 2,000 MB)", peak_bytes=most)
 
 
+@pytest.mark.blas("numpy")
 @pytest.mark.parametrize("start", ["classical", "random"])
 def test_mds(side_by_side, start):
     """Both run until they stop by their own defaults, and ours must end no higher."""
