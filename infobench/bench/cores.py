@@ -34,7 +34,7 @@ def finish_time(tasks: Sequence[float], cores: int) -> float:
 
 
 class Call(NamedTuple):
-    """One call of `run_tasks`: the function that it ran, and each task's seconds."""
+    """One call of `run_tasks`: its function, and each task's seconds on the threads it had."""
 
     work: str
     tasks: list[float]
@@ -53,9 +53,6 @@ class Recording(NamedTuple):
 
     def seconds(self, cores: int) -> float:
         return self.serial_seconds + sum(finish_time(call.tasks, cores) for call in self.calls)
-
-    def ceiling(self, cores: int) -> float:
-        return self.seconds(1) / self.seconds(cores)
 
 
 def record(job: Callable[[], Any], cores: int, by_line: bool = False) -> Recording:
@@ -118,14 +115,18 @@ class _Recorder:
         self.charge_line()
         code = getattr(inspect.unwrap(work), "__code__", None)
         place = _place(code.co_filename, code.co_firstlineno) if code else _line(sys._getframe(1))
-        results, times = [], []
-        cores, self._threads = self._threads, 1
+        results, times, outer = [], [], (self.serial, self.calls, self._threads)
         with _traced(None):
-            self.lap()
-            for task in tasks:
+            for task, own in zip(
+                tasks, threads.threads_of_tasks(outer[2], len(tasks)), strict=True
+            ):
+                # A task is a job of its own, on its share of the cores.
+                self.serial, self.calls, self._threads = defaultdict(float), [], own
+                self.lap()
                 results.append(work(task))
-                times.append(self.lap())
-        self._threads = cores
+                self.charge_line()
+                times.append(Recording(None, self.serial, self.calls).seconds(own))
+        self.serial, self.calls, self._threads = outer
         self.calls.append(Call(place, times))
         self.lap()
         return results

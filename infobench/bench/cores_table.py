@@ -19,14 +19,14 @@ machine stays below it. [Benchmarks](benchmarks.md#many-cores) gives the method.
 """
 
 
-def figures(recording: Recording, cores: int) -> dict[str, Any]:
-    alone = recording.seconds(1)
+def figures(recording: Recording, cores: int, alone: float) -> dict[str, Any]:
+    """`alone` is the time of the job as it is cut for one core, which may be less work."""
     return {
         "one_core_seconds": alone,
         "serial_share": recording.serial_seconds / alone,
         "tasks": sum(len(call.tasks) for call in recording.calls),
         "calls": len(recording.calls),
-        "ceiling": recording.ceiling(cores),
+        "ceiling": alone / recording.seconds(cores),
         "floor": _FLOOR if cores == _FLOOR_CORES and alone > _LEAST_SECONDS else None,
     }
 

@@ -279,7 +279,7 @@ def _merged(problem: Problem) -> tuple[Problem, np.ndarray, np.ndarray]:
 
     With it come the number of each one's first copy, and each row's place among those.
     """
-    first, hashes = first_copies(problem.rows)
+    first, hashes, _ = first_copies(problem.rows)
     firsts, places = np.flatnonzero(first == np.arange(len(first))), np.empty_like(first)
     firsts = firsts[np.argsort(hashes[firsts])]
     places[firsts] = np.arange(len(firsts))

@@ -3,9 +3,12 @@
 Lloyd's iteration cannot move a row to a centre that lacks its support. Here the centre moves with
 the row. A cluster of weight W whose rows sum to S, of mass M = ΣS, costs M·ln W − Σ ∫₀^S ln s ds
 up to a constant, so a row x changes it only in the columns where x is not zero.
+
+All threads propose moves. One then makes those that still gain, in order.
 """
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +24,7 @@ from infobench.kernels.elementary import LN2, log, quick_log2, split_log_ratio
 from infobench.kernels.lanes import Lanes, Variable, fma, where
 from infobench.kernels.pointwise import PADDING, Pointwise, evaluate
 from infobench.kernels.routines import inlined
-from infobench.kernels.threads import run_tasks
+from infobench.kernels.threads import run_tasks, shares
 
 _LANES = 8
 # A row's gain has to exceed this share of its mass, which rounding cannot reach.
@@ -58,13 +61,19 @@ def move_rows(
     sizes, weights = np.bincount(labels), readonly(problem.weights)
     state = labels, sums, table, sums.sum(axis=1), np.bincount(labels, weights), sizes
     given = *entries, weights, scale, _LOG_INTEGRAL.handle, LOG_RATIO.handle
-    tasks, passes = entries.tasks((1 << 26) // (count + 32)), 0
+    # Proposals go stale as other rows move, so a pass is made in rounds.
+    rounds, passes = entries.tasks(min(max(entries.values.size // 8, 1 << 13), 1 << 24)), 0
+    targets, each = np.empty_like(labels), entries.values.size / len(labels) * (count + 32)
+
+    def propose(first: int, span: slice) -> None:
+        _pass(given, first + span.start, first + span.stop, state, targets, False)
+
     while passes < most_passes:
         passes, gain = passes + 1, 0.0
-        for span in tasks:
-            # One task at a time, since each move depends on the last; it can still be abandoned.
-            (part,) = run_tasks(lambda s: _pass(given, s.start, s.stop, state), [span])
-            gain += part / scale
+        for span in rounds:
+            tasks = shares(span.stop - span.start, 2**18 / each, 2**28 / each)
+            run_tasks(partial(propose, span.start), tasks)
+            gain += _pass(given, span.start, span.stop, state, targets, True) / scale
         if gain <= least_gain:
             break
     return labels, passes
@@ -92,8 +101,18 @@ def _bound_integrals(
 
 
 @kernel
-def _pass(given: tuple[Any, ...], start: int, stop: int, state: tuple[np.ndarray, ...]) -> float:
-    """Move each of these rows to the cluster that it is cheapest to join; returns the gain."""
+def _pass(
+    given: tuple[Any, ...],
+    start: int,
+    stop: int,
+    state: tuple[np.ndarray, ...],
+    targets: np.ndarray,
+    moves: bool,
+) -> float:
+    """Note as each row's target the cluster that it is cheapest to join; this changes no state.
+
+    Or make the `moves` to those targets that still gain, one after another; returns the gain.
+    """
     values, bounds, columns, weights, scale, log_integral, log_ratio = given
     labels, sums, table, masses, totals, sizes = state
     count, width = sums.shape
@@ -105,7 +124,8 @@ def _pass(given: tuple[Any, ...], start: int, stop: int, state: tuple[np.ndarray
     for row in range(start, stop):
         own, weight, size, mass = labels[row], weights[row], 0, 0.0
         rest = totals[own] - weight
-        if sizes[own] == 1 or rest <= 1e-9 * weight:
+        targets[row] = targets[row] if moves else own
+        if sizes[own] == 1 or rest <= 1e-9 * weight or (moves and targets[row] == own):
             continue
         for at in range(bounds[row], bounds[row + 1]):
             x[size] = values[np.uintp(at)] * weight * scale
@@ -122,10 +142,13 @@ def _pass(given: tuple[Any, ...], start: int, stop: int, state: tuple[np.ndarray
         for cluster in range(count):
             growths[cluster] = totals[cluster] + weight
         evaluate(log_ratio, growths, totals, growths, count)
-        _bound_integrals(x, used, size, table, bounded)
+        if not moves:
+            _bound_integrals(x, used, size, table, bounded)
         for cluster in range(count):
             prices[cluster] = mass * logs[cluster] + (masses[cluster] + mass) * growths[cluster]
             bounded[cluster] = prices[cluster] - bounded[cluster] - 1e-5 * mass
+        for cluster in range(count if moves else 0):
+            bounded[cluster] = -math.inf if cluster == targets[row] else math.inf
         bounded[own] = math.inf
         while True:
             other = 0
@@ -139,7 +162,8 @@ def _pass(given: tuple[Any, ...], start: int, stop: int, state: tuple[np.ndarray
             bounded[other] = math.inf
             if price < least:
                 best, least = other, price
-        if best == own:
+        targets[row] = best
+        if best == own or not moves:
             continue
 
         labels[row], gain = best, gain + staying - least

@@ -80,8 +80,5 @@ class Problem:
 
     def _column_sums(self, feature: Pointwise) -> np.ndarray:
         count, width = self.rows.shape
-        # Several groups, so that several threads can share the work.
-        groups = min(max(self.entries.values.size // (width << 10), 1), 16)
-        labels = np.arange(count) * groups // count
-        with np.errstate(over="ignore", invalid="ignore"):
-            return group_sums(self.entries, np.ones(count), labels, (groups, width), feature).sum(0)
+        labels = np.zeros(count, np.intp)
+        return group_sums(self.entries, np.ones(count), labels, (1, width), feature)[0]

@@ -1,6 +1,7 @@
 """The sums of rows, or of a feature of their entries, by cluster."""
 
-from functools import partial
+import operator
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,11 @@ from numba.core import cgutils
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.pointwise import BATCH, PADDING, Pointwise, evaluate
 from infobench.kernels.routines import inlined
-from infobench.kernels.threads import run_tasks, spans, thread_count
+from infobench.kernels.threads import run_tasks, shares, spans
 from infobench.rows.entries import Entries
 
 _ENTRIES_PER_TASK, _ENTRIES_PER_ROUND = 1 << 17, 1 << 25
+_MOST_BLOCKS = 32
 # A running sum that has fallen this far below its peak has lost too many digits.
 _CANCELLED = 2.0**-8
 
@@ -29,22 +31,32 @@ def group_sums(
 ) -> np.ndarray:
     """For each label, Σ weight·feature(entry, reference) over the chosen rows' stored entries.
 
-    `references` has one row, or one for each label. Each sum runs in the rows' order, so the way
-    in which labels are shared among threads changes nothing.
+    `references` has one row, or one for each label. Many rows are summed in blocks, cut by
+    their number alone. A block's sums run in the rows' order, so threads can share its labels.
     """
-    sums = np.zeros(shape)
     chosen = np.arange(len(labels)) if chosen is None else chosen
     length = max(entries.values.size // len(labels), 1)
     references = np.zeros((1, shape[1])) if references is None else references
-    settled = map(readonly, (weights, labels, references))
-    given = *entries, *settled, feature.handle if feature else 0
-    for part in (chosen[span] for span in spans(len(chosen), _ENTRIES_PER_ROUND // length)):
-        shares = min(thread_count(), len(part) * length // _ENTRIES_PER_TASK + 1)
-        run_tasks(
-            lambda s: _add(given, part, s.start, s.stop, sums),  # noqa: B023
-            spans(shape[0], -(-shape[0] // shares)),
-        )
-    return sums
+    given = (
+        *entries,
+        *map(readonly, (weights, labels, references)),
+        feature.handle if feature else 0,
+    )
+    least = _ENTRIES_PER_TASK // (4 if feature else 1)
+
+    def of_block(span: slice) -> np.ndarray:
+        sums = np.zeros(shape)
+        for own in (chosen[s] for s in spans(span.stop, _ENTRIES_PER_ROUND // length, span.start)):
+            tasks = shares(shape[0], shape[0] * least / (len(own) * length))
+            run_tasks(lambda s: _add(given, own, s.start, s.stop, sums), tasks)  # noqa: B023
+        return sums
+
+    blocks = min(len(chosen) * length // max(least, 32 * shape[0] * shape[1]), _MOST_BLOCKS)
+    if blocks < 2:
+        return of_block(slice(0, len(chosen)))
+    step = -(-len(chosen) // (1 << blocks.bit_length() - 1))  # a power of two suits most machines
+    with np.errstate(over="ignore", invalid="ignore"):
+        return reduce(operator.iadd, run_tasks(of_block, spans(len(chosen), step)))
 
 
 @inlined()

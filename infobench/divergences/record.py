@@ -14,10 +14,10 @@ from infobench.divergences.long_rows import against_one_row
 from infobench.divergences.maxima import SURELY_BELOW, cap
 from infobench.divergences.sums import Link, Stage, TermSum
 from infobench.kernels.pointwise import Pointwise
-from infobench.kernels.threads import run_tasks, spans
+from infobench.kernels.threads import run_tasks, shares, spans
 from infobench.rows.containers import aligned, unwrapped
 from infobench.rows.domain import Domain
-from infobench.rows.inputs import Rows, alike, as_rows_or_vector, is_sparse
+from infobench.rows.inputs import Rows, alike, as_rows_or_vector, is_sparse, row_spans
 
 _FLOAT64 = np.dtype(np.float64)
 _ENTRIES_PER_TASK = 1 << 17
@@ -192,11 +192,10 @@ class Divergence:
 
     def _tasks(self, X: Rows, Y: Rows, i: np.ndarray, j: np.ndarray) -> list[slice]:
         if not is_sparse(X) or self.term is None:
-            return spans(len(i), _ENTRIES_PER_TASK // (X.shape[1] + 4))
+            most = _ENTRIES_PER_TASK // (X.shape[1] + 4)
+            return spans(len(i), most) if self.term is None else shares(len(i), most / 4, 4 * most)
         entries = X.indptr[i + 1] - X.indptr[i] + Y.indptr[j + 1] - Y.indptr[j] + 4
-        task = np.cumsum(entries, dtype=np.int64) // _ENTRIES_PER_TASK
-        cuts = [0, *np.flatnonzero(np.diff(task)) + 1, len(i)]
-        return list(map(slice, cuts[:-1], cuts[1:], strict=True))
+        return row_spans(np.append(0, np.cumsum(entries, dtype=np.int64)), _ENTRIES_PER_TASK)
 
     def _against_one_row(self, P: Rows, Q: Rows, count: int) -> np.ndarray:
         """Values, or NaN, where sparse rows meet a single much longer one."""

@@ -1,7 +1,8 @@
 """A thread pool for serial kernels that release the GIL.
 
 Unlike `parallel=True`, it is safe from several threads and after a fork, and Ctrl-C waits for
-one task only. Tasks are cut without regard to the thread count, so results do not depend on it.
+one task only. Where a cut could change a bit of the result, it is made by `spans`, without regard
+to the thread count. Other work is cut by `shares`, for the threads at hand.
 """
 
 import math
@@ -21,7 +22,7 @@ import numba
 from infobench.kernels.cgroups import allowed_cores
 
 _limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
-# Set inside a parallel task. It gets an entry when the call that it belongs to is interrupted.
+# Set inside a parallel task. It gets an entry when the outermost call is interrupted.
 _abandoned: ContextVar[list[bool] | None] = ContextVar("abandoned", default=None)
 # Makes the context manager inside which the pool's threads work on this caller's tasks.
 task_setting: ContextVar[Callable[[], Any]] = ContextVar("task_setting", default=nullcontext)
@@ -48,10 +49,10 @@ def threads(n: int) -> Iterator[None]:
 
 def thread_count() -> int:
     """How many threads a call made from here may use."""
-    if _abandoned.get() is not None:
+    if (limit := _limit.get()) == 1:
         return 1
     most = int(min(numba.config.NUMBA_NUM_THREADS, allowed_cores()))
-    return min(_limit.get() or most, most)
+    return min(limit or most, most)
 
 
 def spans(count: int, step: int, start: int = 0) -> list[slice]:
@@ -68,31 +69,43 @@ def shares(count: int, least: float, most: float = math.inf, unit: int = 1) -> l
     if count < 2 * least and count <= most:
         return [slice(0, count)] if count else []
     at_hand = thread_count()
-    tasks = max(min(2 * at_hand, int(count / max(least, 1))), math.ceil(count / max(most, 1)), 1)
+    tasks = max(
+        min(2 * at_hand - (at_hand == 1), int(count / max(least, 1))),
+        math.ceil(count / max(most, 1)),
+        1,
+    )
     tasks += -tasks % at_hand if tasks > at_hand else 0  # so that no thread finishes alone
     return spans(count, -(-count // (tasks * unit)) * unit)
 
 
+def threads_of_tasks(count: int, tasks: int) -> list[int]:
+    """How tasks share `count` threads. Where they are few, each has several for its own calls."""
+    each, spare = divmod(count, tasks)
+    return [max(each + (task < spare), 1) for task in range(tasks)]
+
+
 def run_tasks[Task, Result](work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
-    """`[work(task) for task in tasks]`, on the allowed threads. Nested calls run serially.
+    """`[work(task) for task in tasks]`, on the allowed threads.
 
     Keep a task under half a second, so that Ctrl-C is prompt. If several tasks raise, the
     earliest one's error is reported.
     """
-    helpers = min(thread_count(), len(tasks)) - 1 if len(tasks) > 1 else 0
-    if helpers < 1:
+    count = thread_count() if len(tasks) > 1 else 1
+    if count == 1:
         return [_run(work, task) for task in tasks]
 
     results: list[Any] = [None] * len(tasks)
     errors: dict[int, BaseException] = {}
-    queue = threading.serialize_iterator(enumerate(tasks))
-    abandoned: list[bool] = []
+    queue = threading.serialize_iterator(enumerate(threads_of_tasks(count, len(tasks))))
+    if (abandoned := _abandoned.get()) is None:
+        abandoned = []
 
     def drain(caught: type[BaseException]) -> None:
         with _abandoned.set(abandoned):
-            while not (errors or abandoned) and (item := next(queue, None)):
+            while not errors and (item := next(queue, None)):
                 try:
-                    results[item[0]] = _run(work, item[1])
+                    with _limit.set(item[1]):
+                        results[item[0]] = _run(work, tasks[item[0]])
                 except caught as error:
                     errors[item[0]] = error
 
@@ -104,7 +117,7 @@ def run_tasks[Task, Result](work: Callable[[Task], Result], tasks: Sequence[Task
 
     # A helper holds its lock while it works. One that comes late finds nothing left to do.
     finished: list[bool] = []
-    turns = [threading.Lock() for _ in range(helpers)]
+    turns = [threading.Lock() for _ in range(min(count, len(tasks)) - 1)]
     try:
         for turn in turns:
             # The copied context also carries NumPy's error state to the other threads.

@@ -9,6 +9,7 @@ D_φ's first argument, x_θ mixes the gradients of q and m; if its second, q and
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from infobench.divergences.generators import SeparableGenerator
 from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel
 from infobench.kernels.pointwise import evaluate
+from infobench.kernels.threads import run_tasks
 from infobench.neighbors.nodes import Nodes
 
 # The rows that `ball_bound` needs in its scratch array.
@@ -75,19 +77,32 @@ class BallGeometry:
     @np.errstate(all="ignore")
     def around(self, tree: Nodes, levels: range) -> tuple[np.ndarray, Balls]:
         """Each node's centre, which has the least total divergence to its rows, and its ball."""
-        rows, generator = tree.rows, self._generator
-        averaged = rows if self._is_dual else generator.grad(rows)
-        sums = np.add.reduceat(averaged, tree.cuts(tree.depth)[:-1])
+        generator, leaves, cuts = self._generator, 1 << tree.depth, tree.cuts(tree.depth)
+
+        def sum_leaves(span: slice) -> np.ndarray:
+            rows = tree.rows[cuts[span.start] : cuts[span.stop]]
+            averaged = rows if self._is_dual else generator.grad(rows)
+            return np.add.reduceat(averaged, cuts[span] - cuts[span.start])
+
+        def reach_leaves(level: int, span: slice) -> np.ndarray:
+            above = (leaves + np.arange(span.start, span.stop)) >> (tree.depth - level)
+            owners = np.repeat(above, np.diff(cuts[span.start : span.stop + 1]))
+            rows = np.arange(cuts[span.start], cuts[span.stop])
+            values = self._divergence.of_pairs(centres, tree.rows, owners, rows)
+            return np.maximum.reduceat(values, cuts[span] - cuts[span.start])
+
+        sums = np.concatenate(run_tasks(sum_leaves, tree.leaf_tasks()))
         centres, radii = tree.low.copy(), np.zeros(len(tree.low))
         for level in range(tree.depth, 0, -1):
-            cuts, nodes = tree.cuts(level), slice(1 << level, 2 << level)
             if level in levels:
-                means = sums / np.diff(cuts)[:, None]
+                nodes, means = (
+                    slice(1 << level, 2 << level),
+                    sums / np.diff(tree.cuts(level))[:, None],
+                )
                 means = means if self._is_dual else generator.grad_inverse(means)
                 centres[nodes] = np.fmin(np.fmax(means, tree.low[nodes]), tree.high[nodes])
-                owners = np.repeat(np.arange(nodes.start, nodes.stop), np.diff(cuts))
-                reach = self._divergence.of_pairs(centres, rows, owners, np.arange(len(rows)))
-                radii[nodes] = np.maximum.reduceat(reach, cuts[:-1])
+                reach = np.concatenate(run_tasks(partial(reach_leaves, level), tree.leaf_tasks()))
+                radii[nodes] = reach.reshape(1 << level, -1).max(axis=1)
             sums = sums[::2] + sums[1::2]
         return centres, self.balls(centres, radii)
 

@@ -17,6 +17,7 @@ from infobench.kernels.lanes import Lanes, Variable, fma, where
 from infobench.kernels.pointwise import PADDING, evaluate
 from infobench.kernels.products import aligned_empty
 from infobench.kernels.routines import inlined
+from infobench.kernels.threads import run_tasks, spans
 from infobench.search.filter import Filter, quantise
 
 # The search takes this many levels at a step, so that a node's children fill a vector.
@@ -43,15 +44,21 @@ class Corners:
         form = divergence.centred
         assert form is not None
         own, other = form.sides
-        assert own.offset is not None and other.offset is not None
+        other_offset = other.offset
+        assert own.offset is not None and other_offset is not None
         self._recipe = own.offset.handle, own.features[0].handle, centre, filter.weights[0]
         self.table = aligned_empty((count // FAN, width, 6, FAN), low.dtype)
-        for side, corners in enumerate((low, high) if count >= FAN else ()):
-            offsets = other.offset(corners, centre) * (1 - _ROUNDING)
-            features = other.features[0](corners, centre)
-            features[abs(features) > _LARGEST_FEATURE] = np.nan
-            for place, part in enumerate((corners, offsets, features * form.scale)):
-                self.table[:, :, 3 * side + place] = part.reshape(-1, FAN, width).swapaxes(1, 2)
+
+        def fill(span: slice) -> None:
+            for side, whole in enumerate((low, high)):
+                corners = whole[FAN * span.start : FAN * span.stop]
+                offsets = other_offset(corners, centre) * (1 - _ROUNDING)
+                features = other.features[0](corners, centre)
+                features[abs(features) > _LARGEST_FEATURE] = np.nan
+                for place, part in enumerate((corners, offsets, features * form.scale)):
+                    self.table[span, :, 3 * side + place] = part.reshape(-1, FAN, width).mT
+
+        run_tasks(fill, spans(count // FAN, 2048 // width))
 
     def prepared(self, queries: np.ndarray) -> tuple[np.ndarray, ...]:
         """Each entry's t(q, c) and f(q), then the filter's words and terms; or empty arrays."""

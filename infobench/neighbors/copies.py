@@ -4,33 +4,37 @@ import math
 
 import numpy as np
 
-from infobench.kernels.compile import kernel, readonly
+from infobench.kernels.compile import kernel
 from infobench.rows.distinct import first_copies
-from infobench.rows.inputs import Rows, is_sparse
+from infobench.rows.entries import float64_copy, take
+from infobench.rows.inputs import Rows
 from infobench.search.heaps import NOBODY, offer, sort_heaps
 
 
 class Distinct:
-    """`rows` is a float64 copy of the distinct rows, in order. Row i is `rows[group[i]]`."""
+    """`rows` is a float64 copy of the distinct rows, in order."""
 
     def __init__(self, given: Rows) -> None:
-        count = given.shape[0]
-        rows = given.astype(np.float64)
-        first = first_copies(rows)[0]
-        leads = first == np.arange(count)
-        self.group = (np.cumsum(leads) - 1)[first]
-        self.has_copies = not leads.all()
-        if self.has_copies:
-            rows = rows[np.flatnonzero(leads)]
-            self._members = np.argsort(self.group, kind="stable")
-            self._starts = np.concatenate([[0], np.cumsum(np.bincount(self.group))])
-        self.rows = rows if is_sparse(rows) else readonly(rows)
+        self.rows, (first, _, copies) = float64_copy(given), first_copies(given)
+        self._group = None
+        if copies:
+            leads = first == np.arange(len(first))
+            self._group, self.rows = (
+                (np.cumsum(leads) - 1)[first],
+                take(self.rows, leads.nonzero()[0]),
+            )
+            self._members = np.argsort(self._group, kind="stable")
+            self._starts = np.concatenate([[0], np.cumsum(np.bincount(self._group))])
+
+    def all_rows(self, dtype: np.dtype) -> Rows:
+        rows = self.rows if self._group is None else take(self.rows, self._group)
+        return rows.astype(dtype, copy=False)
 
     def with_copies(
         self, values: np.ndarray, groups: np.ndarray, k: int, limit: float
     ) -> tuple[np.ndarray, np.ndarray]:
         """The k nearest of all rows, from the k nearest of the distinct ones."""
-        if self.has_copies:
+        if self._group is not None:
             values, groups = _expand(values, groups, self._starts, self._members, k, limit)
         if limit == math.inf:
             _number_infinite(values, groups)

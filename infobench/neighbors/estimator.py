@@ -183,9 +183,7 @@ class NearestNeighbors(RowsEstimator):
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         if X is None:
-            distinct = self._index.distinct
-            rows = distinct.rows[distinct.group] if distinct.has_copies else distinct.rows
-            return rows.astype(self._index.dtype, copy=False)
+            return self._index.distinct.all_rows(self._index.dtype)
         is_plain = type(X) is np.ndarray and X.dtype.kind == "f" and self._labelled_columns is None
         if not (is_plain and X.shape[1:] == (self.n_features_in_,) and len(X)):
             return self._checked_rows(X, self.divergence_.domain, fitting=False)

@@ -40,7 +40,7 @@ class Index:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A method holds addresses of compiled code, so it is built again from the rows.
-        rows = self.distinct.rows[self.distinct.group].astype(self.dtype, copy=False)
+        rows = self.distinct.all_rows(self.dtype)
         return _restored, (_FORMAT, self.divergence, rows, *self._settings)
 
     def search(self, queries: Rows, k: int, limit: float = math.inf, eps: float = 0.0) -> Found:

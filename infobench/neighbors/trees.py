@@ -9,7 +9,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.pointwise import PADDING
-from infobench.kernels.threads import run_tasks, spans
+from infobench.kernels.threads import run_tasks, shares
 from infobench.neighbors.balls import BISECTIONS, SCRATCH_ROWS, BallGeometry, Balls, ball_bound
 from infobench.neighbors.boxes import FAN, STRIDE, Corners, quick_bounds, stable_bounds
 from infobench.neighbors.nodes import Nodes, nearby_leaves
@@ -75,7 +75,8 @@ class Tree:
         def answer(span: slice) -> slice:
             return slice(span.start + self._answer(queries[span], eps, found.part(span)), span.stop)
 
-        pending = spans(count, max(min(-(-count // 8), 1024), self._least_task))
+        # Queries differ in cost, so each thread gets several tasks.
+        pending = shares(count, self._least_task, max(min(count / 8, 1024), self._least_task))
         while pending:
             pending = [rest for rest in run_tasks(answer, pending) if rest.start < rest.stop]
         return found

@@ -5,6 +5,7 @@ table entries. Rows are then evaluated while that bound leaves them a chance.
 """
 
 import math
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,13 @@ import numpy as np
 from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.pointwise import PADDING, evaluate
-from infobench.kernels.threads import run_tasks, spans
+from infobench.kernels.threads import run_tasks, shares, spans
 from infobench.search.found import Found
 from infobench.search.heaps import NOBODY, offer, sort_heaps
 from infobench.search.lifting import lifting_for
 
 _CELLS = 256
-_ENTRIES_PER_TASK = 1 << 18
+_ENTRIES_PER_STEP = 1 << 16
 
 
 class VAFile:
@@ -32,10 +33,16 @@ class VAFile:
         sample = np.sort(self._lifted(rows[:: len(rows) // 4096 + 1].copy(), 1), axis=0)
         edges = sample[np.arange(_CELLS) * len(sample) // _CELLS].T.copy()
         self._codes = np.empty((len(edges), len(rows)), np.uint8)
-        self._low, self._high = np.full(edges.shape, math.inf), np.full(edges.shape, -math.inf)
-        for span in spans(len(rows), _ENTRIES_PER_TASK // len(edges)):
-            lifted = self._lifted(rows[span], 1)
-            _encode(lifted, edges, span.start, self._codes, self._low, self._high)
+
+        def encode(span: slice) -> tuple[np.ndarray, np.ndarray]:
+            low, high = np.full(edges.shape, math.inf), np.full(edges.shape, -math.inf)
+            for part in spans(span.stop, _ENTRIES_PER_STEP // len(edges), span.start):
+                _encode(self._lifted(rows[part], 1), edges, part.start, self._codes, low, high)
+            return low, high
+
+        tasks = shares(len(rows), 16 * _CELLS, max(2**24 / len(edges), 16 * _CELLS))
+        lows, highs = zip(*run_tasks(encode, tasks), strict=True)
+        self._low, self._high = reduce(np.minimum, lows), reduce(np.maximum, highs)
 
     @np.errstate(all="ignore")
     def _lifted(self, rows: np.ndarray, position: int) -> np.ndarray:
@@ -54,8 +61,8 @@ class VAFile:
             lifted = self._lifted(block, 0)
             _search(self._term.handle, block, lifted, self._rows, cells, found.part(span))
 
-        most = min(-(-len(queries) // 4), (1 << 26) // self._codes.size)
-        run_tasks(answer, spans(len(queries), most))
+        each = self._codes.size
+        run_tasks(answer, shares(len(queries), 2**19 / each, 2**26 / each))
         return found
 
 

@@ -10,14 +10,14 @@ from infobench.rows.inputs import Rows
 _ENTRIES_PER_TASK, _ROWS_PER_TASK = 1 << 18, 1 << 14
 
 
-def first_copies(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-    """For each row: the first one that equals it, and a hash of its values, however stored."""
+def first_copies(rows: Rows) -> tuple[np.ndarray, np.ndarray, int]:
+    """For each row the first that equals it, and its hash however stored; how many are copies."""
     entries, count = Entries.of(rows), rows.shape[0]
     hashes, first = np.empty(count, np.uint64), np.empty(count, np.intp)
     run_tasks(lambda s: _hash(*entries, s.start, hashes[s]), entries.tasks(_ENTRIES_PER_TASK))
-    shares = min(thread_count(), count // _ROWS_PER_TASK + 1)
-    run_tasks(lambda share: _match(*entries, hashes, share, shares, first), range(shares))
-    return first, hashes
+    parts = min(thread_count(), count // _ROWS_PER_TASK + 1)
+    copies = run_tasks(lambda part: _match(*entries, hashes, part, parts, first), range(parts))
+    return first, hashes, sum(copies)
 
 
 def distinct_rows(rows: Rows) -> np.ndarray:
@@ -59,15 +59,15 @@ def _match(
     share: int,
     shares: int,
     first: np.ndarray,
-) -> None:
-    """Fill in `first` for one share of the hashes, through a table with open addressing."""
+) -> int:
+    """Fill in `first` for one share of the hashes, by open addressing; count the copies."""
     mine, count, size = np.empty(len(hashes), np.intp), 0, 1
     for row in range(len(hashes)):
         mine[count] = row
         count += np.intp(hashes[row] >> np.uint64(32)) * shares >> 32 == share
     while size <= 2 * count:
         size *= 2
-    table = np.zeros(size, np.intp)  # a row's number plus 1
+    table, copies = np.zeros(size, np.intp), count  # it holds a row's number plus 1
     for row in mine[:count]:
         slot = np.intp(hashes[row]) & (size - 1)
         while table[slot]:
@@ -82,5 +82,6 @@ def _match(
                     break
             slot = (slot + 1) & (size - 1)
         else:
-            table[slot] = row + 1
+            table[slot], copies = row + 1, copies - 1
         first[row] = table[slot] - 1
+    return copies

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from infobench.kernels.compile import kernel
-from infobench.kernels.threads import run_tasks, spans
+from infobench.kernels.threads import run_tasks, shares
 from infobench.rows.containers import labels_along, refuse_topic_pairs, unwrapped
-from infobench.rows.inputs import Rows, is_sparse, row_sums
+from infobench.rows.inputs import Rows, is_sparse, row_spans, row_sums
 
 _LARGEST = sys.float_info.max
-_ENTRIES_PER_TASK = 1 << 19
+_ENTRIES_PER_TASK = 1 << 17, 1 << 22  # at least, and at most
 
 
 @kernel(fastmath=("reassoc",))
@@ -76,11 +76,12 @@ class Domain:
     def check(self, rows: Rows, name: str) -> None:
         """Raise a ValueError that names the first place at which `rows` leave the domain."""
         if is_sparse(rows):
-            self._check_sparse(rows, name)
-        elif rows.size <= _ENTRIES_PER_TASK:
+            blocks = row_spans(rows.indptr, _ENTRIES_PER_TASK[0] // 2)
+            run_tasks(lambda span: self._check_sparse(rows, name, span), blocks)
+        elif rows.size <= 2 * _ENTRIES_PER_TASK[0]:
             self._check_dense(rows, name, 0)
         else:
-            blocks = spans(len(rows), _ENTRIES_PER_TASK // rows.shape[1])
+            blocks = shares(len(rows), *(size / rows.shape[1] for size in _ENTRIES_PER_TASK))
             run_tasks(lambda span: self._check_dense(rows[span], name, span.start), blocks)
 
     def _check_dense(self, block: np.ndarray, name: str, first_row: int) -> None:
@@ -92,15 +93,17 @@ class Domain:
         if self.is_simplex:
             self._check_sums(block.sum(axis=1, dtype=np.float64), name, first_row)
 
-    def _check_sparse(self, rows: Rows, name: str) -> None:
-        for entry in np.flatnonzero(~self.contains(rows.data))[:1]:
+    def _check_sparse(self, rows: Rows, name: str, span: slice) -> None:
+        first, bounds = rows.indptr[span.start], rows.indptr[span.start : span.stop + 1]
+        entries = rows.data[first : bounds[-1]]
+        for entry in first + np.flatnonzero(~self.contains(entries))[:1]:
             row = np.searchsorted(rows.indptr, entry, side="right") - 1
             self._refuse(name, row, rows.indices[entry], rows.data[entry])
         if not self.contains(np.zeros(1))[0]:
-            for row in np.flatnonzero(np.diff(rows.indptr) < rows.shape[1])[:1]:
+            for row in span.start + np.flatnonzero(np.diff(bounds) < rows.shape[1])[:1]:
                 self._refuse(name, row, np.argmin(rows[[row]].toarray() != 0), 0.0)
         if self.is_simplex:
-            self._check_sums(row_sums(rows.data, rows.indptr), name, 0)
+            self._check_sums(row_sums(entries, bounds - first), name, span.start)
 
     def contains(self, entries: np.ndarray) -> np.ndarray:
         inside = (entries >= np.float64(self.low)) & (entries <= np.float64(self.high))

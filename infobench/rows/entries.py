@@ -1,13 +1,12 @@
 """Dense and sparse rows in one layout, so that one kernel serves both."""
 
-from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from infobench.kernels.compile import readonly
-from infobench.kernels.threads import run_tasks, spans
-from infobench.rows.inputs import Rows, is_sparse
+from infobench.kernels.compile import kernel, readonly
+from infobench.kernels.threads import run_tasks, shares, spans
+from infobench.rows.inputs import Rows, is_sparse, row_spans
 
 _ENTRIES_PER_TASK = 1 << 18
 _NO_COLUMNS = np.empty(0, np.uint32)
@@ -26,20 +25,60 @@ class Entries(NamedTuple):
             columns = np.ascontiguousarray(rows.indices).view(f"u{rows.indices.itemsize}")
             parts = np.ascontiguousarray(rows.data), rows.indptr.astype(np.intp), columns
         else:
-            parts = rows.reshape(-1), np.arange(len(rows) + 1) * rows.shape[1], _NO_COLUMNS
+            parts = (
+                rows.reshape(-1),
+                np.arange(0, rows.size + 1, max(rows.shape[1], 1)),
+                _NO_COLUMNS,
+            )
         return cls(*map(readonly, parts))
 
     def tasks(self, size: int) -> list[slice]:
         """Spans of rows that hold about `size` entries each."""
-        count = len(self.bounds) - 1
-        marks = np.arange(0, self.values.size + count, max(size, 1))
-        cuts = [*np.unique(np.searchsorted(self.bounds + np.arange(count + 1), marks)), count]
-        return [slice(a, b) for a, b in pairwise(cuts) if a < b]
+        return row_spans(self.bounds, size)
 
 
 def take(rows: Rows, chosen: np.ndarray | slice) -> Rows:
     """Some of the rows, as `Rows`."""
-    return rows[chosen] if is_sparse(rows) else readonly(rows[chosen])
+    if isinstance(chosen, slice) or len(chosen) * rows.size <= _ENTRIES_PER_TASK * rows.shape[0]:
+        return rows[chosen] if is_sparse(rows) else readonly(rows[chosen])
+    if not is_sparse(rows):
+        taken = np.empty((len(chosen), rows.shape[1]), rows.dtype)
+        tasks = spans(len(chosen), _ENTRIES_PER_TASK // rows.shape[1])
+        run_tasks(lambda s: rows.take(chosen[s], 0, taken[s], "clip"), tasks)
+        return readonly(taken)
+    starts = rows.indptr[chosen]
+    bounds = np.append(0, np.cumsum(rows.indptr[chosen + 1] - starts))
+    bounds = bounds.astype(rows.indptr.dtype if bounds[-1] < 2**31 else np.int64)
+    parts = [np.empty(bounds[-1], x.dtype) for x in (rows.data, rows.indices)]
+
+    def gather(span: slice) -> None:
+        for source, target in zip((rows.data, rows.indices), parts, strict=True):
+            _gather(readonly(source), starts[span], bounds[span.start :], target)
+
+    run_tasks(gather, row_spans(bounds, _ENTRIES_PER_TASK))
+    return type(rows)((*parts, bounds), (len(chosen), rows.shape[1]))
+
+
+@kernel
+def _gather(source: np.ndarray, starts: np.ndarray, bounds: np.ndarray, target: np.ndarray) -> None:
+    """Copy the stretch from each of the `starts` to between two of the `bounds`."""
+    for row in range(len(starts)):
+        for k in range(bounds[row + 1] - bounds[row]):
+            target[np.uintp(bounds[row] + k)] = source[np.uintp(starts[row] + k)]
+
+
+def float64_copy(rows: Rows) -> Rows:
+    """The rows, in memory of their own."""
+    if is_sparse(rows):
+        parts = _copy(rows.data, np.float64), _copy(rows.indices, rows.indices.dtype)
+        return type(rows)((*parts, rows.indptr.copy()), rows.shape)
+    return readonly(_copy(rows.reshape(-1), np.float64).reshape(rows.shape))
+
+
+def _copy(entries: np.ndarray, dtype: Any) -> np.ndarray:
+    copy = np.empty(len(entries), dtype)
+    run_tasks(lambda s: np.copyto(copy[s], entries[s]), shares(len(copy), _ENTRIES_PER_TASK))
+    return copy
 
 
 @np.errstate(over="ignore", invalid="ignore")

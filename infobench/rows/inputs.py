@@ -1,16 +1,19 @@
 """Whatever users pass, turned into rows that the kernels can read."""
 
 import sys
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 lazy from scipy.sparse import csr_array
 
-from infobench.kernels.compile import readonly
+from infobench.kernels.compile import kernel, readonly
+from infobench.kernels.threads import run_tasks, spans
 from infobench.rows.containers import unwrapped
 
 # A read-only, C-ordered float matrix, or a CSR array with sorted, distinct, non-zero entries.
 Rows = Any
+_ENTRIES_PER_TASK = 1 << 19
 _FLOAT64 = np.dtype(np.float64)
 
 
@@ -85,6 +88,16 @@ def row_sums(entries: np.ndarray, bounds: np.ndarray, dtype: type = np.float64) 
     return sums
 
 
+def row_spans(bounds: np.ndarray, size: int) -> list[slice]:
+    """Spans of those stretches, each with about `size` entries in all."""
+    count = len(bounds) - 1
+    if bounds[-1] <= size:
+        return spans(count, count)
+    marks = np.arange(0, bounds[-1], max(size, 1), dtype=bounds.dtype)
+    cuts = [*np.unique(np.searchsorted(bounds, marks)).tolist(), count]
+    return [slice(a, b) for a, b in pairwise(cuts) if a < b]
+
+
 def as_array(data: Any, name: str) -> np.ndarray:
     """Dense data of any shape, with its labels dropped."""
     data = unwrapped(data, name)
@@ -118,8 +131,26 @@ def _settled(matrix: Any, dtype: type) -> Rows:
         array: np.ndarray = np.ascontiguousarray(matrix, dtype)
         return readonly(array if array.flags.aligned else array.copy())
     rows = csr_array(matrix.astype(dtype, copy=False))
-    if not (rows.has_canonical_format and rows.data.all()):
+    arrays = tuple(
+        readonly(np.ascontiguousarray(x)) for x in (rows.data, rows.indices, rows.indptr)
+    )
+    tasks = row_spans(rows.indptr, _ENTRIES_PER_TASK)
+    if not all(run_tasks(lambda span: _is_canonical(*arrays, span.start, span.stop), tasks)):
         rows = rows.copy()
         rows.sum_duplicates()
         rows.eliminate_zeros()
     return rows
+
+
+@kernel
+def _is_canonical(
+    values: np.ndarray, columns: np.ndarray, bounds: np.ndarray, first: int, last: int
+) -> bool:
+    """Whether these CSR rows have rising columns, and store no zero."""
+    faults = 0
+    for at in range(np.uintp(bounds[first]), np.uintp(bounds[last])):
+        faults += values[at] == 0
+    for row in range(first, last):
+        for at in range(np.uintp(bounds[row] + 1), np.uintp(bounds[row + 1])):
+            faults += columns[at] <= columns[at - np.uintp(1)]
+    return faults == 0

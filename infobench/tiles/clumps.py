@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from infobench.kernels.compile import kernel, readonly
+from infobench.kernels.threads import run_tasks, shares
 from infobench.tiles.pending import Pending, bit_count, bit_places
 
 # In place of `bounds`: all rows together.
@@ -13,6 +14,7 @@ WHOLE = np.empty((0, 2), np.intp)
 CLUMP_COST = 4e3
 # So many rows of each side give a rough mean.
 _ROUGH = 16
+_ENTRIES_PER_TASK = 1 << 19
 
 
 class Clumps(NamedTuple):
@@ -40,7 +42,14 @@ def means_of(
 
     A `rough` one looks at a few of the rows only. If a mean overflows, forms give NaN.
     """
-    return _means(readonly(X), readonly(Y), bounds, _ROUGH if rough else len(X) + len(Y) + 1)
+    most, width = _ROUGH if rough else len(X) + len(Y) + 1, X.shape[1]
+    means, sides = np.zeros((max(len(bounds) - 1, 1), width)), (readonly(X), readonly(Y), bounds)
+    if most * width < 2 * _ENTRIES_PER_TASK:
+        return means, _means(*sides, most, 0, width, means)
+    tasks = shares(width, _ENTRIES_PER_TASK / most + 64, unit=8)
+    return means, np.all(
+        run_tasks(lambda s: _means(*sides, most, s.start, s.stop, means), tasks), 0
+    )
 
 
 @kernel
@@ -78,19 +87,24 @@ def _clumps(
 
 @kernel
 def _means(
-    X: np.ndarray, Y: np.ndarray, bounds: np.ndarray, most: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """`means_of`, from about `most` rows of each side."""
-    count, width = max(len(bounds) - 1, 1), X.shape[1]
-    means, equal = np.zeros((count, width)), np.empty(count, np.bool_)
-    for clump in range(count):
+    X: np.ndarray,
+    Y: np.ndarray,
+    bounds: np.ndarray,
+    most: int,
+    low: int,
+    high: int,
+    means: np.ndarray,
+) -> np.ndarray:
+    """`means_of` in the columns from `low` to `high`, from about `most` rows of each side."""
+    equal = np.empty(len(means), np.bool_)
+    for clump in range(len(means)):
         left, right, mean, same = X, Y, means[clump], True
         if len(bounds):
             left = X[bounds[clump, 0] : bounds[clump + 1, 0]]
             right = Y[bounds[clump, 1] : bounds[clump + 1, 1]]
         # Gaps from one of the rows keep the mean within their range, whatever the rounding.
-        for start in range(0, width, 1024):
-            first, last, taken = np.uintp(start), np.uintp(min(start + 1024, width)), 0
+        for start in range(low, high, 1024):
+            first, last, taken = np.uintp(start), np.uintp(min(start + 1024, high)), 0
             for rows in (left, right):
                 for i in range(0, len(rows), len(rows) // most + 1):
                     taken += 1
@@ -101,4 +115,4 @@ def _means(
             for k in range(first, last):
                 mean[k] = left[0, k] + mean[k] / taken
         equal[clump] = same
-    return means, equal
+    return equal

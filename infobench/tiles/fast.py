@@ -4,6 +4,7 @@ Rows are packed a stretch of coordinates at a time, into room that stays in cach
 shares nothing with others, and its memory does not grow with the rows' width.
 """
 
+import itertools
 import math
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from infobench.kernels.microkernel import DEPTH, microkernel
 from infobench.kernels.pointwise import PADDING
 from infobench.kernels.products import BLOCK
 from infobench.kernels.routines import address_of, call_routine
+from infobench.kernels.threads import run_tasks, spans, thread_count
 from infobench.tiles.clumps import WHOLE, means_of
 from infobench.tiles.operands import Packer
 from infobench.tiles.tile import link_handle, margin
@@ -25,6 +27,8 @@ from infobench.tiles.window import NO_SKEW, Window, deliver
 _RIGHT_BYTES, _MOST_COLUMNS = 3 << 16, 12 * BLOCK
 # The rows and columns of a trial.
 SAMPLE = 12, 16
+# Pairs times coordinates in a window, below which spare threads are not worth waking.
+_LEAST_TO_SHARE = 1 << 25
 
 
 class Block(NamedTuple):
@@ -102,8 +106,39 @@ class CompiledForm:
         references, *settings = self._settings(X.shape[1])
         if form.is_centred:
             references = means_of(X, Y, bounds, form.is_centre_free)[0]
-        blocks = X.view(np.uint8), Y.view(np.uint8), left.thresholds, right.thresholds, bounds
-        return Outcome(*_blocks(*blocks, tolerated, references, *settings, *window))
+        sides = X.view(np.uint8), Y.view(np.uint8), left.thresholds, right.thresholds
+        given = references, *settings
+        threads = thread_count() if bounds is WHOLE and X.size * len(Y) > _LEAST_TO_SHARE else 1
+        outcome = Outcome(*_blocks(*sides, bounds, tolerated, threads > 1, *given, *window))
+        if threads == 1 or outcome.refused:
+            return outcome
+
+        def fill(piece: tuple[slice, slice]) -> tuple[float, bool, bool]:
+            own = (side[span] for side, span in zip(sides, piece * 2, strict=True))
+            return _blocks(*own, bounds, 1.0, False, *given, *window.part(*piece))
+
+        _, lacks, poles = zip(*run_tasks(fill, self._pieces(window, threads)), strict=True)
+        return Outcome(0.0, any(lacks), any(poles))
+
+    def _pieces(self, window: Window, threads: int) -> list[tuple[slice, slice]]:
+        """The grid whose pieces end soonest, given that each packs its own rows.
+
+        Its lines run between register blocks, so every value has the same bits as without them.
+        """
+        form, sides = self._form, (window.height, window.width)
+
+        def shape(down: int) -> list[int]:
+            cuts = zip(sides, (down, threads // down), self._lanes, strict=True)
+            return [-(-side // (count * unit)) * unit for side, count, unit in cuts]
+
+        height, width = min(
+            map(shape, range(1, threads + 1)),
+            key=lambda piece: math.prod(piece) * form.cost + sum(piece) * form.entry_cost,
+        )
+        grid = itertools.product(spans(sides[0], height), spans(sides[1], width))
+        return [
+            (rows, columns) for rows, columns in grid if columns.stop > rows.start + window.skew
+        ]
 
     def _settings_for(self, width: int) -> tuple[Any, ...]:
         (left, right), form = self._packers, self._form
@@ -124,6 +159,7 @@ def _blocks(
     right_thresholds: np.ndarray,
     bounds: np.ndarray,
     tolerated: float,
+    sample_only: bool,
     references: np.ndarray,
     parameter: float,
     recipe: _Recipe,
@@ -136,7 +172,7 @@ def _blocks(
     """
     array, top, first, height, width, skew = window
     may_lack = has_pole = False
-    for turn in range(-1 if tolerated < 1 else 0, max(len(bounds) - 1, 1)):
+    for turn in range(-1 if tolerated < 1 else 0, 0 if sample_only else max(len(bounds) - 1, 1)):
         rows, columns, target = slice(0, height, 1), slice(0, width, 1), window
         if turn < 0:
             down, across = -(-height // SAMPLE[0]), -(-width // SAMPLE[1])

@@ -157,6 +157,7 @@ def _total(
 def _halved(height: int, length: int, square: bool) -> tuple[int, int]:
     """The longer side, or both, cut in two along whole register blocks where it can be."""
     longer = max(height, length)
-    unit = next((unit for unit in (BLOCK // 2, BLOCK // 4, 4) if longer >= 4 * unit), 1)
+    widest = BLOCK // (2 if square else 4 if height >= length else 3)
+    unit = next((unit for unit in (widest, BLOCK // 4, 4) if longer >= 4 * unit), 1)
     half = -(-longer // (2 * unit)) * unit
     return (half, half) if square else (half, length) if height >= length else (height, half)

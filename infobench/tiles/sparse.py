@@ -4,16 +4,17 @@
 """
 
 import math
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
-lazy from scipy.sparse import csr_array
 
 from infobench.divergences.record import Divergence
 from infobench.divergences.sums import LARGEST_WEIGHT, TermSum
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.pointwise import BATCH, PADDING, evaluate
-from infobench.rows.inputs import Rows, row_sums
+from infobench.kernels.threads import run_tasks, thread_count
+from infobench.rows.inputs import Rows, row_spans, row_sums
 from infobench.tiles.pending import Pending
 from infobench.tiles.tile import Source, Tile, link_handle, margin
 from infobench.tiles.window import Window, deliver
@@ -32,9 +33,22 @@ class InvertedRows:
         # Columns are renumbered if there are more of them than entries.
         self._used = np.unique(Y.indices) if Y.shape[1] > Y.nnz else None
         width = Y.shape[1] if self._used is None else len(self._used) + 1
-        places = csr_array((np.arange(Y.nnz), self.columns_of(Y), Y.indptr), (Y.shape[0], width))
-        order = places.tocsc()
-        self.arrays = _settled(order.indptr, order.indices, Y.data[order.data], alone[order.data])
+        bounds, columns, values = _settled(Y.indptr, self.columns_of(Y), Y.data)
+        starts, rows, entries = (
+            np.zeros(width + 1, np.intp),
+            np.empty(Y.nnz, np.intp),
+            np.empty((2, Y.nnz)),
+        )
+        # Each task takes a range of the columns, with about as many entries as the others have.
+        sample, count = np.sort(columns[:: Y.nnz // 1024 + 1]), min(thread_count(), Y.nnz >> 16)
+        cuts = list(
+            pairwise([0, *(sample[k * len(sample) // count] for k in range(1, count)), width])
+        )
+        run_tasks(lambda cut: _count_columns(bounds, columns, *cut, starts[1:]), cuts)
+        np.cumsum(starts, out=starts)
+        given, inverted = (bounds, columns, values, alone), (starts, rows, *entries)
+        run_tasks(lambda cut: _invert(given, *cut, inverted), cuts)
+        self.arrays = tuple(map(readonly, inverted))
 
     def columns_of(self, rows: Rows) -> np.ndarray:
         """Each entry's column here. Those that no right row has share an empty one."""
@@ -57,8 +71,10 @@ class SparseTiles(Source):
         x_alone, self._left, self._left_poles = _alone(X, self._sum, 0 in divergence.poles[1])
         self._right = inverted = inverted or InvertedRows(divergence, Y)
         x_columns, bounds = inverted.columns_of(X), inverted.arrays[0]
-        self._x = _settled(X.indptr, x_columns, X.data, x_alone)
-        shared = (bounds[x_columns + 1] - bounds[x_columns]).sum() / (X.shape[0] * Y.shape[0])
+        self._x = *_settled(X.indptr, x_columns, X.data), x_alone
+        step = X.nnz // 4096 | 1
+        met = (bounds[x_columns[::step] + 1] - bounds[x_columns[::step]]).sum() * step
+        shared = met / (X.shape[0] * Y.shape[0])
         area = max(min(_TILE_AREA, int(_TERMS_PER_TILE / max(shared, 1))), 1)
         tile_width = min(_TILE_WIDTH, Y.shape[0], area)
         self.tile_shape = max(area // tile_width, 1), tile_width
@@ -81,24 +97,67 @@ class SparseTiles(Source):
 
 def _alone(rows: Rows, total: TermSum, zero_is_pole: bool) -> tuple[np.ndarray, ...]:
     """Each entry's term against zero, the rows' terms for `_settle`, and their infinite counts."""
-    alone, lengths = total.term(rows.data), np.diff(rows.indptr)
-    infinite = np.isinf(alone) & zero_is_pole  # a mere overflow is left to repair
     weight, needed = total.link and total.link.weight, margin(rows.dtype, total.link)
+    alone, terms, poles = (
+        np.empty(rows.nnz),
+        np.zeros((3, rows.shape[0])),
+        np.empty(rows.shape[0], np.int32),
+    )
 
-    with np.errstate(over="ignore"):
-        offsets = row_sums(np.where(infinite, 0.0, alone), rows.indptr)
+    @np.errstate(over="ignore")
+    def fill(span: slice) -> None:
+        stored = slice(rows.indptr[span.start], rows.indptr[span.stop])
+        bounds = rows.indptr[span.start : span.stop + 1] - stored.start
+        own = alone[stored] = total.term(rows.data[stored])
+        infinite = np.isinf(own) & zero_is_pole  # a mere overflow is left to repair
+        poles[span] = row_sums(infinite, bounds, np.int32)
+        terms[0, span] = row_sums(np.where(infinite, 0.0, own), bounds)
         # The same floats are added and taken away again, so only the sums' roundings are left.
-        thresholds = offsets * ((2 * lengths + 8) * 2.0**-53 * needed)
-        masses = weight * row_sums(rows.data, rows.indptr) if weight else np.zeros(len(lengths))
+        terms[1, span] = terms[0, span] * ((2 * np.diff(bounds) + 8) * 2.0**-53 * needed)
+        if weight:
+            terms[2, span] = weight * row_sums(rows.data[stored], bounds)
+
+    run_tasks(fill, row_spans(rows.indptr, 1 << 15))
     if weight and abs(weight) > LARGEST_WEIGHT:
-        thresholds[:] = math.inf
-    terms = np.stack([offsets, thresholds, masses])
-    return alone, terms, row_sums(infinite, rows.indptr, np.int32)
+        terms[1] = math.inf
+    return readonly(alone), terms, poles
 
 
-def _settled(bounds: Any, positions: Any, values: Any, alone: Any) -> tuple[np.ndarray, ...]:
-    integers = (np.asarray(array, np.intp) for array in (bounds, positions))
-    return tuple(map(readonly, (*integers, np.asarray(values, np.float64), alone)))
+def _settled(*arrays: np.ndarray) -> tuple[np.ndarray, ...]:
+    return tuple(readonly(np.ascontiguousarray(array)) for array in arrays)
+
+
+@kernel
+def _count_columns(
+    bounds: np.ndarray, columns: np.ndarray, low: int, high: int, counts: np.ndarray
+) -> None:
+    """Count the entries in each column from `low` to below `high`."""
+    for row in range(len(bounds) - 1):
+        for at in range(*_within(columns, bounds[row], bounds[row + 1], low, high)):
+            counts[np.uintp(columns[np.uintp(at)])] += 1
+
+
+@kernel
+def _invert(
+    given: tuple[np.ndarray, ...], low: int, high: int, inverted: tuple[np.ndarray, ...]
+) -> None:
+    """List those columns' entries by column, and within one by row."""
+    (bounds, columns, values, alone), (starts, rows, values_out, alone_out) = given, inverted
+    filled = starts[low:high].copy()
+    for row in range(len(bounds) - 1):
+        for at in range(*_within(columns, bounds[row], bounds[row + 1], low, high)):
+            column = np.uintp(columns[np.uintp(at)] - low)
+            place, filled[column] = np.uintp(filled[column]), filled[column] + 1
+            rows[place], values_out[place], alone_out[place] = row, values[at], alone[at]
+
+
+@kernel
+def _within(ordered: np.ndarray, start: int, stop: int, low: int, high: int) -> tuple[Any, Any]:
+    """The part of ordered[start:stop] from `low` to below `high`. Counting beats branching."""
+    first = last = np.intp(start)
+    for at in range(np.uintp(start), np.uintp(stop)):
+        first, last = first + (ordered[at] < low), last + (ordered[at] < high)
+    return first, last
 
 
 @kernel

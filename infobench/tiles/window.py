@@ -26,6 +26,12 @@ class Window(NamedTuple):
     width: int
     skew: int
 
+    def part(self, rows: slice, columns: slice) -> Window:
+        (i, bottom), (j, last) = (rows.start, rows.stop), (columns.start, columns.stop)
+        return Window(
+            self.array, self.top + i, self.first + j, bottom - i, last - j, self.skew + i - j
+        )
+
     @property
     def view(self) -> np.ndarray:
         return self.array[self.top : self.top + self.height, self.first : self.first + self.width]

@@ -58,17 +58,21 @@ def test_a_recording_parts_tasks_from_the_serial_part(spend):
         (lone,) = threads.run_tasks(lambda _: [spend(3), threads.run_tasks(spend, [5, 1])], [0])
         return nested, lone
 
-    found = cores.record(job, 16)
-    assert found.result == ([[1, 1]] * 3, [16, [1, 1]])
-    assert [call.tasks for call in found.calls] == [[2, 4, 6], [5, 1]]
-    assert [found.seconds(count) for count in (1, 2, 16)] == [24, 6 + 8 + 5, 6 + 6 + 5]
-    row = cores_table.figures(found, 16)
-    assert (row["ceiling"], row["serial_share"]) == (24 / 17, 0.25)
+    few, many = (cores.record(job, count) for count in (3, 16))
+    assert few.result == ([[1, 1]] * 3, [3, [2, 1]])
+    assert [call.tasks for call in few.calls] == [[2, 4, 6], [5, 1]]
+    assert many.result == ([[3, 3], [3, 2], [3, 2]], [16, [8, 8]])
+    assert [call.tasks for call in many.calls] == [[1, 2, 3], [5, 1]]
+    assert [cores.record(job, n).seconds(n) for n in (1, 2, 16)] == [24, 6 + 8 + 5, 6 + 3 + 5]
+    row = cores_table.figures(many, 16, 24)
+    assert (row["ceiling"], row["serial_share"]) == (24 / 14, 0.25)
 
 
 def test_the_table_says_simulated_and_marks_a_miss(tmp_path):
     def row(*tasks):
-        return cores_table.figures(cores.Recording(None, {}, [cores.Call("", tasks)]), 16)
+        return cores_table.figures(
+            cores.Recording(None, {}, [cores.Call("", tasks)]), 16, sum(tasks)
+        )
 
     rows = {"few": row(*[1] * 4), "many": row(*[1] * 32), "short": row(0.01, 0.01)}
     table = cores_table.write_cores(rows, 16, tmp_path).read_text("utf-8")

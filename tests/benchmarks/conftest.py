@@ -110,16 +110,16 @@ def on_many_cores(request, benchmark, report):
     count = request.config.getoption("cores")
 
     def simulate(job, answer=lambda result: result):
-        expected, recordings = answer(job()), []
+        expected, rounds = answer(job()), []
 
         def once():
             recording = cores.record(job, count)
             np.testing.assert_equal(answer(recording.result), expected)
-            recordings.append(recording._replace(result=None))
+            alone = cores.record(job, 1).seconds(1)
+            rounds.append(cores_table.figures(recording, count, alone))
 
         benchmark.pedantic(once, rounds=3)
-        median = sorted(recordings, key=lambda recording: recording.ceiling(count))[1]
-        figures = cores_table.figures(median, count)
+        figures = sorted(rounds, key=lambda row: row["ceiling"])[1]
         report(cores_table.summary(figures), **figures)
         if request.config.getoption("explain"):
             _lines.extend(cores.explain(cores.record(job, count, by_line=True), count))

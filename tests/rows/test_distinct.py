@@ -10,9 +10,9 @@ from infobench.rows.inputs import as_rows
 def test_copies_ignore_order_layout_and_the_sign_of_zero(count):
     rng = np.random.default_rng(5)
     X = rng.integers(-1, 2, (count, 7)) * rng.choice([-1.0, 1.0], (count, 1))
-    first, hashes = first_copies(as_rows(X, "X"))
+    first, hashes, copies = first_copies(as_rows(X, "X"))
     _, leaders, groups = np.unique(X + 0.0, axis=0, return_index=True, return_inverse=True)
-    assert np.array_equal(first, leaders[groups])
+    assert np.array_equal(first, leaders[groups]) and copies == count - len(leaders)
     assert np.array_equal(first_copies(as_rows(csr_array(X[::-1]), "X"))[1], hashes[::-1])
 
 
