@@ -1,21 +1,25 @@
 """For each divergence that has one, the rule for the centre c that minimises Σ w·D(row‖c)."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from itertools import chain
 
 import numpy as np
 
 from infobench.cluster.js_centroids import js_centroids
 from infobench.cluster.problem import Problem, differs_from
-from infobench.cluster.sums import RunningSums, group_sums
+from infobench.cluster.sums import Change, RunningSums, group_sums
 from infobench.divergences.custom import invert_increasing
 from infobench.divergences.f_divergences import ROOT
 from infobench.divergences.generators import SeparableGenerator
 from infobench.divergences.record import Divergence
+from infobench.kernels.threads import run_tasks, shares, spans
 from infobench.rows.inputs import is_sparse
 
-# From the labels and the clusters' weights, as a column, to their centres. No cluster is empty.
-Update = Callable[[np.ndarray, np.ndarray], np.ndarray]
+_ENTRIES_PER_TASK = 1 << 16
+
+# From new labels, which leave no cluster empty, to their centres.
+Update = Callable[[Change], np.ndarray]
 Rule = Callable[[Problem, tuple[int, int]], Update]
 
 
@@ -52,12 +56,14 @@ def check_centroids_exist(problem: Problem) -> None:
 def centroids(problem: Problem, count: int) -> Callable[[np.ndarray], np.ndarray]:
     """A function from labels to `count` centres in the rows' dtype. It remembers its last call."""
     update = centroid_rule(problem.divergence)(problem, (count, problem.rows.shape[1]))
+    before = np.full(len(problem.weights), -1)
 
     def centres_of(labels: np.ndarray) -> np.ndarray:
+        change = Change.to(labels, before, problem.weights, count)
         with np.errstate(all="ignore"):
-            centres = update(labels, np.bincount(labels, problem.weights, count)[:, None])
-            centres = centres.astype(problem.rows.dtype, copy=False)
-        if not np.isfinite(centres).all():
+            centres = update(change).astype(problem.rows.dtype, copy=False)
+        before[change.moved] = labels[change.moved]
+        if not all(run_tasks(lambda s: np.isfinite(centres[s]).all(), _by_centre(centres.shape))):
             raise ValueError(
                 f"a centre under {problem.divergence.name} overflows; rescale the rows"
             )
@@ -66,22 +72,34 @@ def centroids(problem: Problem, count: int) -> Callable[[np.ndarray], np.ndarray
     return centres_of
 
 
-def _means(problem: Problem, shape: tuple[int, int]) -> Update:
-    sums = RunningSums(problem.entries, problem.weights, shape)
-    domain, dtype = problem.divergence.domain, problem.rows.dtype
-    fragile: dict[float, tuple[np.ndarray, np.ndarray]] = {}
+def _by_centre(shape: tuple[int, ...]) -> list[slice]:
+    return shares(shape[0], _ENTRIES_PER_TASK / shape[1])
 
-    def update(labels: np.ndarray, totals: np.ndarray) -> np.ndarray:
-        means = sums(labels) / totals
-        centres = means.clip(domain.low, domain.high, out=means).astype(dtype, copy=False)
+
+def _means(problem: Problem, shape: tuple[int, int]) -> Update:
+    running = RunningSums(problem.entries, problem.weights, shape)
+    domain, dtype, poles = (
+        problem.divergence.domain,
+        problem.rows.dtype,
+        problem.divergence.poles[1],
+    )
+    beside = cache(partial(_entries_beside, problem))
+
+    def update(change: Change) -> np.ndarray:
+        sums, centres = running(change), np.empty(shape, dtype)
+
+        def divide(span: slice) -> list[float]:
+            np.clip(sums[span] / change.totals[span], domain.low, domain.high, out=centres[span])
+            return [pole for pole in poles if pole in centres[span]]
+
         # A mean that is rounded onto a pole would be infinitely far from one of its own rows.
-        for pole in problem.divergence.poles[1]:
-            if pole not in fragile and (centres == pole).any():
-                fragile[pole] = _entries_beside(problem, pole)
-            if pole in fragile:
-                places = labels[fragile[pole][0]], fragile[pole][1]
-                beside = np.nextafter(dtype.type(pole), dtype.type(0.5))
-                centres[places] = np.where(centres[places] == pole, beside, centres[places])
+        for pole in set(chain(*run_tasks(divide, _by_centre(shape)))):
+            rows, columns = beside(pole)
+            places, step = (
+                (change.labels[rows], columns),
+                np.nextafter(dtype.type(pole), dtype.type(0.5)),
+            )
+            centres[places] = np.where(centres[places] == pole, step, centres[places])
         return centres
 
     return update
@@ -93,7 +111,14 @@ def _entries_beside(problem: Problem, pole: float) -> tuple[np.ndarray, np.ndarr
     weights = problem.weights
     spacing = float(np.spacing(values.dtype.type(pole))) * (len(weights) if pole else 2)
     reach = spacing * max(weights.sum(), 1) / weights.min()
-    found = np.flatnonzero((values != pole) & (np.abs(values - pole) <= np.float64(reach)))
+
+    def among(span: slice) -> np.ndarray:
+        own = values[span]
+        return span.start + np.flatnonzero(
+            (own != pole) & (np.abs(own - pole) <= np.float64(reach))
+        )
+
+    found = np.concatenate(run_tasks(among, spans(max(len(values), 1), _ENTRIES_PER_TASK)))
     rows = np.searchsorted(bounds, found, side="right") - 1
     return rows, columns[found] if columns.size else found - bounds[rows]
 
@@ -101,7 +126,7 @@ def _entries_beside(problem: Problem, pole: float) -> tuple[np.ndarray, np.ndarr
 def _root_means(problem: Problem, shape: tuple[int, int]) -> Update:
     """The mean of the square roots, brought back to the unit sphere and squared."""
     sums = RunningSums(problem.entries, problem.weights, shape, ROOT)
-    return lambda labels, totals: _normalised(np.square(sums(labels) / totals))
+    return lambda change: _normalised(np.square(sums(change) / change.totals))
 
 
 def _dual_means(problem: Problem, shape: tuple[int, int]) -> Update:
@@ -114,14 +139,15 @@ def _dual_means(problem: Problem, shape: tuple[int, int]) -> Update:
     assert isinstance(generator, SeparableGenerator)
     gap, reference = divergence.gradient_gap, domain.inner(problem.mean)
     sums = RunningSums(entries, weights, shape, gap, reference[None])
-    stored = partial(group_sums, entries, shape=shape, feature=differs_from(0.0))
+    stored = partial(group_sums, entries, shape=shape, features=[differs_from(0.0)])
 
-    def update(labels: np.ndarray, totals: np.ndarray) -> np.ndarray:
-        targets = sums(labels) / totals
+    def update(change: Change) -> np.ndarray:
+        labels, totals = change.labels, change.totals
+        targets = sums(change) / totals
         settled = np.zeros(shape, bool)
         if is_sparse(problem.rows):
-            counts = stored(np.ones(len(labels)), labels)
-            absent = np.maximum(1 - stored(weights, labels) / totals, 1e-300)
+            (counts,) = stored(np.ones(len(labels)), labels)
+            absent = np.maximum(1 - stored(weights, labels)[0] / totals, 1e-300)
             partly = counts < np.bincount(labels)[:, None]
             targets += np.where(partly, absent * gap(np.zeros(shape[1]), reference), 0.0)
             settled = counts == 0

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from infobench.cluster.problem import Problem
-from infobench.cluster.sums import group_sums
+from infobench.cluster.sums import Change, group_sums
 from infobench.kernels.compile import kernel
 from infobench.kernels.elementary import log_ratio
 from infobench.kernels.lanes import Lanes, where
@@ -36,19 +36,16 @@ def _share(x: Lanes, c: Lanes) -> Lanes:
 _EXCESS, _SHARE = Pointwise(_excess), Pointwise(_share)
 
 
-def js_centroids(
-    problem: Problem, shape: tuple[int, int]
-) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+def js_centroids(problem: Problem, shape: tuple[int, int]) -> Callable[[Change], np.ndarray]:
     """The centroid rule. It solves again only for clusters that have gained or lost a row."""
     sums = partial(group_sums, problem.entries, problem.weights, shape=shape)
-    centres, previous = np.zeros(shape), np.full(len(problem.weights), -1)
-    ratios = np.ones(shape, np.float32)
+    centres, ratios = np.zeros(shape), np.ones(shape, np.float32)
 
-    def update(labels: np.ndarray, totals: np.ndarray) -> np.ndarray:
-        moved = labels != previous
-        unsolved = np.isin(np.arange(shape[0]), np.append(labels[moved], previous[moved]))
-        previous[:] = labels
-        means = (sums(labels, chosen=np.flatnonzero(unsolved[labels])) / totals)[unsolved]
+    def update(change: Change) -> np.ndarray:
+        (labels, moved, before, totals), unsolved = change, np.zeros(shape[0], np.bool_)
+        unsolved[labels[moved]] = unsolved[before[moved].clip(min=0)] = True
+        chosen = np.flatnonzero(unsolved[labels])
+        means = (sums(labels, chosen=chosen)[0] / totals)[unsolved]
         # A centre's ratio to the mean changes little from pass to pass, so it is kept as a guess.
         centres[unsolved] = np.where(
             means > _LEAST, np.maximum(means * ratios[unsolved], _LEAST), 0
@@ -57,12 +54,14 @@ def js_centroids(
         for _ in range(_MOST_STEPS):
             if not unsolved.any():
                 break
-            at_centres = partial(sums, references=centres, chosen=np.flatnonzero(unsolved[labels]))
-            parts = [at_centres(labels, feature=f) / totals for f in (_EXCESS, _SHARE)]
+            count = np.count_nonzero(unsolved)
+            g, slopes = sums(labels, features=(_EXCESS, _SHARE), references=centres, chosen=chosen)
             run_tasks(
-                lambda s: _step(centres[s], parts[0][s], parts[1][s], unsolved[s]),  # noqa: B023
-                spans(shape[0], (1 << 14) // shape[1]),
+                lambda s: _step(centres[s], g[s] / totals[s], slopes[s] / totals[s], unsolved[s]),  # noqa: B023
+                spans(shape[0], (1 << 13) // shape[1]),
             )
+            if np.count_nonzero(unsolved) < count:
+                chosen = chosen[unsolved[labels[chosen]]] if unsolved.any() else chosen
         found = centres[changed] / np.maximum(means, _LEAST)
         ratios[changed] = np.where((found > 0.01) & (found < 100), found, 1.0)
         return np.where(centres > _LEAST, centres, 0.0)

@@ -53,7 +53,9 @@ def partition(problem: Problem, centres: np.ndarray) -> tuple[np.ndarray, bool]:
     A row that is infinitely far from every centre is tied, and so goes to the first.
     """
     labels = problem.nearest.labels(centres)
-    labels[labels == NOWHERE] = 0
+    np.maximum(labels, 0, out=labels)
+    if np.bincount(labels[: 64 * len(centres)], minlength=len(centres)).all():  # as is usual
+        return labels, False
     sizes = np.bincount(labels, minlength=len(centres))
     empty = list(np.flatnonzero(sizes == 0))
     if not empty:

@@ -49,7 +49,7 @@ def move_rows(
 ) -> tuple[np.ndarray, int]:
     """Better labels, and the passes it took until one gained no more than `least_gain`."""
     entries, (_, width), labels = problem.entries, problem.rows.shape, labels.copy()
-    sums = group_sums(entries, problem.weights, labels, (count, width))
+    (sums,) = group_sums(entries, problem.weights, labels, (count, width))
     # KL is homogeneous, so rows can be brought into float32's range.
     with np.errstate(over="ignore"):
         scale = len(labels) / sums.sum()

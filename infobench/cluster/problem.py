@@ -81,4 +81,4 @@ class Problem:
     def _column_sums(self, feature: Pointwise) -> np.ndarray:
         count, width = self.rows.shape
         labels = np.zeros(count, np.intp)
-        return group_sums(self.entries, np.ones(count), labels, (1, width), feature)[0]
+        return group_sums(self.entries, np.ones(count), labels, (1, width), [feature])[0, 0]

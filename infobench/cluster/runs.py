@@ -11,17 +11,18 @@ from infobench.cluster.lloyd import Clustering, TooFewRowsError, lloyd, partitio
 from infobench.cluster.moves import can_move_rows, move_rows
 from infobench.cluster.problem import Problem
 from infobench.cluster.starts import plus_plus, softened
+from infobench.kernels.threads import run_tasks, thread_count, threads
 from infobench.rows.entries import take
 from infobench.tiles.matrices import pairwise
 
 Start = Callable[[Problem, int, np.random.Generator], np.ndarray]
 
 _SOFT_PASSES = 10
-# With zeros, n_init="auto" makes as many runs as fit in this much work a pass, up to a limit.
+# n_init="auto" makes as many runs as fit in this much work a pass, up to a limit.
 _WORK_FOR_RUNS, _MOST_RUNS = 1 << 26, 8
 # A swap fails if it gains less than this share of an average cluster's cost.
 _SUCCESS, _FAILURES_PER_RUN = 0.02, 2
-_MOST_SPLIT, _SPLIT_PASSES = 32, 8
+_MOST_SPLIT, _SPLIT_PASSES, _LEAST_SHARED = 32, 8, 1 << 14
 # The centre to remove is chosen among this many, so that no k × k matrix is needed.
 _MOST_JUDGED = 256
 
@@ -108,18 +109,25 @@ class Runs:
         """The costliest clusters, each with two centres for it, by how much those gain."""
         problem, labels = self.problem, clustering.labels
         shares, divisible = np.bincount(labels, costs), np.flatnonzero(np.bincount(labels) > 1)
-        found = []
-        for cluster in divisible[np.argsort(-shares[divisible], kind="stable")[:_MOST_SPLIT]]:
+        costliest = divisible[np.argsort(-shares[divisible], kind="stable")[:_MOST_SPLIT]]
+
+        def split(task: tuple[int, int]) -> tuple[float, int, np.ndarray] | None:
+            cluster, seed = task
             members = np.flatnonzero(labels == cluster)
             part = Problem(
                 problem.divergence, take(problem.rows, members), problem.weights[members]
             )
             halving = Runs(part, 2, _SPLIT_PASSES, 0.0)
             try:
-                halves = halving._run(plus_plus(halving.problem, 2, rng))
+                halves = halving._run(plus_plus(part, 2, np.random.default_rng(seed)))
             except TooFewRowsError:  # they differ by rounding alone
-                continue
-            found.append((halving.cost(halves) - float(shares[cluster]), cluster, halves.centres))
+                return None
+            return halving.cost(halves) - float(shares[cluster]), cluster, halves.centres
+
+        tasks = list(zip(costliest, rng.integers(2**63, size=len(costliest)), strict=True))
+        # Small clusters are split by Python more than by kernels, and threads would only wait.
+        with threads(thread_count() if problem.rows.size > _LEAST_SHARED * self.count else 1):
+            found = filter(None, run_tasks(split, tasks))
         return [split[1:] for split in sorted(found, key=lambda split: split[0])]
 
     def _by_usefulness(self, clustering: Clustering) -> np.ndarray:

@@ -1,8 +1,9 @@
 """The sums of rows, or of a feature of their entries, by cluster."""
 
 import operator
+from collections.abc import Sequence
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -14,7 +15,7 @@ from infobench.kernels.routines import inlined
 from infobench.kernels.threads import run_tasks, shares, spans
 from infobench.rows.entries import Entries
 
-_ENTRIES_PER_TASK, _ENTRIES_PER_ROUND = 1 << 17, 1 << 25
+_ENTRIES_PER_TASK, _ENTRIES_PER_ROUND = 1 << 16, 1 << 25
 _MOST_BLOCKS = 32
 # A running sum that has fallen this far below its peak has lost too many digits.
 _CANCELLED = 2.0**-8
@@ -25,11 +26,11 @@ def group_sums(
     weights: np.ndarray,
     labels: np.ndarray,
     shape: tuple[int, int],
-    feature: Pointwise | None = None,
+    features: Sequence[Pointwise | None] = (None,),
     references: np.ndarray | None = None,
     chosen: np.ndarray | None = None,
 ) -> np.ndarray:
-    """For each label, Σ weight·feature(entry, reference) over the chosen rows' stored entries.
+    """By feature and label, Σ weight·feature(entry, reference) over chosen rows' stored entries.
 
     `references` has one row, or one for each label. Many rows are summed in blocks, cut by
     their number alone. A block's sums run in the rows' order, so threads can share its labels.
@@ -37,15 +38,12 @@ def group_sums(
     chosen = np.arange(len(labels)) if chosen is None else chosen
     length = max(entries.values.size // len(labels), 1)
     references = np.zeros((1, shape[1])) if references is None else references
-    given = (
-        *entries,
-        *map(readonly, (weights, labels, references)),
-        feature.handle if feature else 0,
-    )
-    least = _ENTRIES_PER_TASK // (4 if feature else 1)
+    handles = np.array([feature.handle if feature else 0 for feature in features])
+    given = *entries, *map(readonly, (weights, labels, references)), handles
+    least = _ENTRIES_PER_TASK // (1 + 2 * sum(map(bool, features)))
 
     def of_block(span: slice) -> np.ndarray:
-        sums = np.zeros(shape)
+        sums = np.zeros((len(features), *shape))
         for own in (chosen[s] for s in spans(span.stop, _ENTRIES_PER_ROUND // length, span.start)):
             tasks = shares(shape[0], shape[0] * least / (len(own) * length))
             run_tasks(lambda s: _add(given, own, s.start, s.stop, sums), tasks)  # noqa: B023
@@ -71,8 +69,8 @@ def _prefetch(builder: ir.IRBuilder, array: Any, index: Any) -> None:
 @kernel
 def _add(given: tuple[Any, ...], chosen: np.ndarray, low: int, high: int, sums: np.ndarray) -> None:
     """Add to `sums` those of the chosen rows whose labels are from `low` to below `high`."""
-    values, bounds, columns, weights, labels, references, feature = given
-    x, c = np.empty(BATCH + PADDING), np.empty(BATCH)
+    values, bounds, columns, weights, labels, references, features = given
+    x, c, mapped = np.empty(BATCH), np.empty(BATCH), np.empty(BATCH + PADDING)
     mine, count = np.empty(len(chosen), np.intp), 0
     for row in chosen:
         mine[count] = row
@@ -88,17 +86,48 @@ def _add(given: tuple[Any, ...], chosen: np.ndarray, low: int, high: int, sums: 
             size, first = min(BATCH, bounds[row + 1] - start), start - bounds[row]
             for k in range(size):
                 x[k] = values[np.uintp(start + k)]
-            if feature:
-                for k in range(size):
-                    column = columns[np.uintp(start + k)] if columns.size else np.uintp(first + k)
-                    c[k] = references[own, column]
-                evaluate(feature, x, c, x, size)
-            if columns.size:
-                for k in range(size):
-                    sums[label, columns[np.uintp(start + k)]] += weight * x[k]
-            else:
-                for k in range(size):
-                    sums[label, np.uintp(first + k)] += weight * x[k]
+            for k in range(size if features[0] else 0):
+                column = columns[np.uintp(start + k)] if columns.size else np.uintp(first + k)
+                c[k] = references[own, column]
+            for f in range(len(features)):
+                if features[f]:
+                    evaluate(features[f], x, c, mapped, size)
+                y = mapped if features[f] else x
+                for k in range(size if columns.size else 0):
+                    sums[f, label, columns[np.uintp(start + k)]] += weight * y[k]
+                for k in range(0 if columns.size else size):
+                    sums[f, label, np.uintp(first + k)] += weight * y[k]
+
+
+class Change(NamedTuple):
+    """New labels: which rows have moved, the labels that all had, and each cluster's weight."""
+
+    labels: np.ndarray
+    moved: np.ndarray
+    before: np.ndarray
+    totals: np.ndarray
+
+    @classmethod
+    def to(cls, labels: np.ndarray, before: np.ndarray, weights: np.ndarray, count: int) -> Change:
+        def tally(span: slice) -> tuple[np.ndarray, np.ndarray]:
+            return _tally(*map(readonly, (labels, before, weights)), count, span.start, span.stop)
+
+        step = max(len(labels) // 8 + 1, 1 << 15, 32 * count)
+        moved, totals = zip(*run_tasks(tally, spans(len(labels), step)), strict=True)
+        return cls(labels, np.concatenate(moved), before, np.sum(totals, axis=0)[:, None])
+
+
+@kernel
+def _tally(
+    labels: np.ndarray, before: np.ndarray, weights: np.ndarray, count: int, start: int, stop: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which of these rows have moved, and their weight in each cluster."""
+    moved, size, totals = np.empty(stop - start, np.intp), np.uintp(0), np.zeros(count)
+    for row in range(np.uintp(start), np.uintp(stop)):
+        moved[size] = row
+        size += np.uintp(labels[row] != before[row])
+        totals[np.uintp(labels[row])] += weights[row]
+    return moved[:size], totals
 
 
 class RunningSums:
@@ -113,26 +142,24 @@ class RunningSums:
         references: np.ndarray | None = None,
     ) -> None:
         self._add = partial(
-            group_sums, entries, weights, shape=shape, feature=feature, references=references
+            group_sums, entries, weights, shape=shape, features=[feature], references=references
         )
-        self._labels = np.full(len(weights), -1)
         self._sums = self._peaks = np.empty(0)
         # Sparse sums return to zero all the time, which only a fresh sum gets exactly.
         self._pays = entries.columns.size == 0 and len(weights) > 32 * shape[0]
 
-    def __call__(self, labels: np.ndarray) -> np.ndarray:
-        moved = np.flatnonzero(labels != self._labels)
+    def __call__(self, change: Change) -> np.ndarray:
+        labels, moved, before, _ = change
         if not self._pays or 3 * len(moved) > len(labels):
-            self._sums = self._add(labels)
+            (self._sums,) = self._add(labels)
             self._peaks = np.abs(self._sums) if self._pays else self._peaks
-        else:
-            with np.errstate(all="ignore"):
-                joined = self._sums + self._add(labels, chosen=moved)
-                self._sums = joined - self._add(self._labels, chosen=moved)
-            self._peaks = np.maximum(self._peaks, np.abs(joined))
-            stale = ~(np.abs(self._sums) >= _CANCELLED * self._peaks).all(axis=1)
-            if stale.any():
-                self._sums[stale] = self._add(labels, chosen=np.flatnonzero(stale[labels]))[stale]
-                self._peaks[stale] = np.abs(self._sums[stale])
-        self._labels[moved] = labels[moved]
+            return self._sums
+        with np.errstate(all="ignore"):
+            joined = self._sums + self._add(labels, chosen=moved)[0]
+            self._sums = joined - self._add(before, chosen=moved)[0]
+        self._peaks = np.maximum(self._peaks, np.abs(joined))
+        stale = ~(np.abs(self._sums) >= _CANCELLED * self._peaks).all(axis=1)
+        if stale.any():
+            self._sums[stale] = self._add(labels, chosen=np.flatnonzero(stale[labels]))[0, stale]
+            self._peaks[stale] = np.abs(self._sums[stale])
         return self._sums

@@ -19,6 +19,7 @@ from infobench.kernels.products import aligned_empty
 from infobench.kernels.routines import inlined
 from infobench.kernels.threads import run_tasks, spans
 from infobench.search.filter import Filter, quantise
+from infobench.search.scan import words_for
 
 # The search takes this many levels at a step, so that a node's children fill a vector.
 STRIDE = 3
@@ -94,7 +95,7 @@ def _prepare(
         for k in range(width):
             features[i, k] = out[k] if abs(out[k]) <= _LARGEST_FEATURE else math.nan
             in_range &= not math.isnan(features[i, k])
-    words, terms = np.empty((count, (width + 1) // 2 + 2, 1), np.int32), np.empty((count, 3))
+    words, terms = np.empty((count, words_for(width), 1), np.int32), np.empty((count, 3))
     quantise(features, totals, errors, weights, words, terms)
     return offsets, features, words.reshape(count, words.shape[1]), terms, in_range
 

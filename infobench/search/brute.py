@@ -13,16 +13,19 @@ from infobench.search.crowds import Crowds, group_cost
 from infobench.search.filter import FEW_ROWS, Filter
 from infobench.search.found import Found, probes_of
 from infobench.search.heaps import NOBODY, offer_all, selection_cost, sort_heaps
+from infobench.search.lifting import Lifted, Products
 from infobench.search.pairs import Pairs
 from infobench.search.scan import HEIGHT, WIDTH
 from infobench.search.tiled import by_tiles
 from infobench.tiles.plans import rates_for
 from infobench.tiles.sparse import InvertedRows
+from infobench.tiles.tile import TOLERANCE
 
 # Multiply-adds in a task: enough to be worth a thread, and few enough for a prompt Ctrl-C.
 _LEAST_WORK, _MOST_WORK = 1 << 23, 1 << 33
 # The most entries of rows that are copied at once.
 _GATHERED = 1 << 18
+_RANKING_SHARE = 0.25
 
 
 class Brute:
@@ -31,6 +34,7 @@ class Brute:
     def __init__(self, divergence: Divergence, rows: Rows, k: int) -> None:
         self._divergence, self._rows, (n, width) = divergence, rows, rows.shape
         self._inverted = self.filter = None
+        self._lifted: Lifted | None = None
         if is_sparse(rows):
             self._inverted = InvertedRows(divergence, rows) if divergence.sparse_sum else None
             return
@@ -38,12 +42,28 @@ class Brute:
         # Values crowd together as rows get longer; among few rows a sharper bracket then pays.
         waves = 3 if n > 600 * width**0.5 else 5
         self.filter = Filter.of(divergence, rows, waves) if n >= FEW_ROWS else None
-        if self.filter is not None:
-            self._coded, probes = self.filter.code(rows, 1), probes_of(rows)
-            found = self.filter.shortlist(self.filter.code(probes, 0), self._coded, min(k + 1, n))
-            listed = len(found.rows) + int(np.bitwise_count(found.marks).sum())
-            # How many candidates a query has besides its neighbours.
-            self._spare = max(listed / len(probes) - k - 1, 0.0)
+        if self.filter is None:
+            return
+        lifting = self.filter.lifting
+        # Among few rows, ranking costs as much as the scan. A float64 copy makes it cheap.
+        if lifting.is_exact and k * self.rates.per_term > _RANKING_SHARE * _scan_cost(
+            n, lifting.depth
+        ):
+            self._lifted = lifting.lift_all(rows, 1)
+        self._coded = self.filter.code(rows, 1, self._lifted)
+        self._spare = self._spare_candidates(self.filter, min(k + 1, n))
+
+    def _spare_candidates(self, filter: Filter, k: int) -> float:
+        """How many candidates some of the rows, as queries, have besides their k nearest."""
+        probes = probes_of(self._rows)
+
+        def count(block: slice) -> int:
+            found = filter.shortlist(filter.code(probes[block], 0), self._coded, k)
+            return len(found.rows) + int(np.bitwise_count(found.marks).sum())
+
+        least = max(_LEAST_WORK / (len(self._rows) * filter.lifting.depth), HEIGHT / 2)
+        listed = sum(run_tasks(count, shares(len(probes), least, unit=HEIGHT)))
+        return max(listed / len(probes) - k, 0.0)
 
     def search(self, queries: Rows, k: int, limit: float, eps: float) -> Found:
         count, (n, width) = queries.shape[0], self._rows.shape
@@ -68,13 +88,19 @@ class Brute:
         longest = 2 * k + 32 + int((1e6 / count + n / 2) / self.rates.per_term)
 
         def rank_lists(block: slice) -> list[tuple[np.ndarray, np.ndarray]]:
-            coded, own = filter.code(queries[block], 0), Found(*found.part(block))
+            lifted = self._lifted and filter.lifting.lift_all(queries[block], 0)
+            coded, own = filter.code(queries[block], 0, lifted), Found(*found.part(block))
             lists = run_tasks(
                 lambda part: filter.shortlist(coded, self._coded, k, limit, part, longest), parts
             )
+            i, j = lists[0][:2]
+            if len(lists) > 1:
+                i, j = (np.concatenate([listed[side] for listed in lists]) for side in (0, 1))
+                order = np.argsort(i, kind="stable")
+                i, j = i[order], j[order]
+            products = lifted and self._lifted and Products(filter.lifting, lifted, self._lifted)
             pairs = Pairs(self._divergence, queries[block], self._rows)
-            for listed in lists:
-                own.tally(pairs.rank(listed.queries, listed.rows, own.values, own.ids))
+            own.tally(pairs.rank(i, j, own.values, own.ids, products, TOLERANCE[queries.dtype]))
             return [(listed.crowded + block.start, listed.marks) for listed in lists]
 
         def rank_group(group: tuple[np.ndarray, np.ndarray]) -> None:
@@ -104,10 +130,10 @@ class Brute:
         if self.filter is None:
             return math.inf
         n, depth, rates = self._rows.shape[0], self.filter.lifting.depth, self.rates
-        ranking = (
-            1.3 * selection_cost(n, k) + k * (rates.per_term + 150) + self._ranking_spare(count)
-        )
-        each = rates.per_row + 2 * depth + n * (0.03 + 0.012 * depth) + ranking
+        per_value = 0.3 * depth if self._lifted else rates.per_term
+        ranking = 1.3 * selection_cost(n, k) + k * (per_value + 150)
+        ranking += min(self._spare * per_value, self._ranking_spare(count))
+        each = rates.per_row + 2 * depth + _scan_cost(n, depth) + ranking
         return 8e4 + 0.03 * n * depth + count * each
 
     def _ranking_spare(self, count: int) -> float:
@@ -117,13 +143,19 @@ class Brute:
         return min(self._spare * self.rates.per_term, together)
 
 
+def _scan_cost(n: int, depth: int) -> float:
+    return n * (0.03 + 0.012 * depth)
+
+
 def _tasks(count: int, n: int, depth: int, ranking: int) -> tuple[list[slice], list[slice]]:
     """Blocks of queries and parts of the rows. A few queries share out the rows too.
 
     The parts decide which queries are crowded, so they must not depend on the thread count.
     """
     each = n * depth + 200 * ranking
-    blocks = shares(count, 2 * _LEAST_WORK / each + HEIGHT, min(_MOST_WORK / each, 384), HEIGHT)
+    blocks = shares(
+        count, 2 * _LEAST_WORK / each + HEIGHT, min(_MOST_WORK / each, 384, 2**21 / depth), HEIGHT
+    )
     # One query alone takes about four times its share of a strip.
     worth = 2 ** int(math.log2(1 + n * depth * (count + 3) / _LEAST_WORK) / 2)
     parts = min(worth, 16 if count <= 2 * HEIGHT else 32 * HEIGHT // count or 1)

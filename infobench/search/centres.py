@@ -12,6 +12,7 @@ import numpy as np
 
 from infobench.divergences.record import Divergence
 from infobench.kernels.compile import readonly
+from infobench.kernels.threads import run_tasks
 from infobench.rows.entries import take
 from infobench.rows.inputs import Rows, as_rows, is_sparse
 from infobench.search.dense_centres import DenseCentreFilter
@@ -34,8 +35,8 @@ class CentreFilter(Protocol):
         The others become `NOWHERE`, and their candidates are listed, by row.
         """
 
-    def estimate(self, pairs: Pairs, values: np.ndarray) -> bool:
-        """Put D(rows[i]‖centres[j]) at [j, i], within 1%, or else NaN; tell if there is one."""
+    def estimate(self, pairs: Pairs, values: np.ndarray) -> list[slice]:
+        """Put D(rows[i]‖centres[j]) at [j, i], within 1%, or else NaN; tell in which rows."""
 
     def products(self, pairs: Pairs, doubts: int) -> Products | None:
         """The float64 filter, if it pays for so many pairs."""
@@ -46,6 +47,8 @@ class NearestCentre:
 
     def __init__(self, divergence: Divergence, rows: Rows) -> None:
         self._divergence, self._rows = divergence, rows
+        # With the labels, a heap of one for each row. Only rows in doubt touch theirs.
+        self._least = np.empty((rows.shape[0], 1))
 
     def costs(self, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Each row's exact divergence from its own centre."""
@@ -64,9 +67,8 @@ class NearestCentre:
             i, j, has_crowded = self._filter.candidates(pairs, labels)
             products = self._filter.products(pairs, len(i))
         if len(i):
-            least = np.empty((count, 1))
-            least[i] = math.inf
-            pairs.rank(i, j, least, labels[:, None], products, tolerance=math.inf)
+            self._least[i] = math.inf
+            pairs.rank(i, j, self._least, labels[:, None], products, tolerance=math.inf)
         if has_crowded:
             crowded = np.flatnonzero(labels == CROWDED)
             labels[crowded] = self._by_tiles(take(self._rows, crowded), pairs.rows)
@@ -80,8 +82,13 @@ class NearestCentre:
             return pairs(i, j).reshape(values.shape)
         if self._filter is None:
             fill_matrix(values.T, self._divergence, self._rows, pairs.alike_rows)
-        elif self._filter.estimate(pairs, values):
-            i, j = np.divmod(np.flatnonzero(np.isnan(values).T), len(values))
+        elif lacking := self._filter.estimate(pairs, values):
+
+            def places(span: slice) -> np.ndarray:
+                j, i = np.divmod(np.flatnonzero(np.isnan(values[:, span])), span.stop - span.start)
+                return np.stack([i + span.start, j])
+
+            i, j = np.hstack(run_tasks(places, lacking))
             if products := self._filter.products(pairs, len(i)):
                 values[j, i], errors = products(i, j)
                 unsure = ~(errors <= 0.01 * values[j, i])

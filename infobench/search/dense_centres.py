@@ -4,6 +4,7 @@ The centres are the filter's queries, so that a vector holds one centre's values
 """
 
 import math
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -50,9 +51,10 @@ class DenseCentreFilter:
         i, j, crowded = zip(*found, strict=True)
         return np.concatenate(i), np.concatenate(j), any(crowded)
 
-    def estimate(self, pairs: Pairs, values: np.ndarray) -> bool:
+    def estimate(self, pairs: Pairs, values: np.ndarray) -> list[slice]:
         operands, tasks = self._operands(pairs.rows), self._tasks(len(values))
-        return any(run_tasks(lambda s: _estimate(operands, s.start, s.stop, values), tasks))
+        lacks = run_tasks(lambda s: _estimate(operands, s.start, s.stop, values), tasks)
+        return list(compress(tasks, lacks))
 
     def products(self, pairs: Pairs, doubts: int) -> Products | None:
         """Rows are lifted once the stable term has cost as much, unless that would dwarf them."""

@@ -1,11 +1,13 @@
 """A 16-bit filter with a proven bound: for each query, the few rows that may be its nearest.
 
-A lifted row a is stored as step·codes, with the step chosen so that ‖a‖ ≤ N·step. Each code is
-off by at most ½, so the codes are off by at most h = √depth/2 in length, and by Cauchy–Schwarz
+Each segment a of a lifted row is stored as step·codes, with a step such that ‖a‖ ≤ N·step and the
+codes are off by at most h in length. Then by Cauchy–Schwarz
 
     |⟨a, b⟩ − step_a·step_b·⟨codes_a, codes_b⟩| ≤ step_a·step_b·(2Nh + h²).
 
-The integer product is exact, since (N + h)² < 2³¹. That gives each pair a lower and an upper bound.
+Rounding can leave H = √length/2, but nearly always leaves far less, and h is that usual figure. A
+segment that misses it gets four times the step; it is then shorter by enough to make up for H.
+The integer product is exact, since (N + H)² < 2³¹. That gives each pair a lower and an upper bound.
 A row is left out only if its lower bound is above the upper bounds of k others.
 """
 
@@ -14,20 +16,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import register_jitable
 
 from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.products import aligned_empty
 from infobench.kernels.threads import run_tasks, spans
 from infobench.search.heaps import NOBODY, offer
-from infobench.search.lifting import Lifting, largest_sum, lifting_for
-from infobench.search.scan import HEIGHT, WIDTH, scan_one, scan_strip
+from infobench.search.lifting import Lifted, Lifting, largest_sum, lifting_for
+from infobench.search.scan import HEIGHT, SEGMENT, WIDTH, scan_one, scan_strip, words_for
 from infobench.tiles.poles import pole_masks
 
 # Among fewer, a filter leaves out too little to repay its making.
 FEW_ROWS = 64
-_LENGTH = 32767.0
-# Past this depth the bound is too wide to leave anything out.
+_LENGTH, _LARGEST_CODE = 46000.0, 32767.0
+# A panel of rows is lifted at once, which past this depth would take too much memory.
 _DEEPEST = 1 << 17
 _ENTRIES_PER_TASK = 1 << 17
 # So many bytes of panels stay in the second-level cache while all queries pass over them.
@@ -37,9 +40,9 @@ _CHUNK_BYTES = 1 << 17
 class Coded(NamedTuple):
     """Rows as one argument of the filter."""
 
-    # Queries: (count, pairs + 2). Rows: panels of shape (pairs + 2, WIDTH).
+    # Queries: a line of words each. Rows: panels, as `scan` reads them.
     words: np.ndarray
-    # Each row's step, its lowest possible offset, and how much higher the offset may be.
+    # The length of each row's steps, its lowest possible offset, and how much higher that may be.
     terms: np.ndarray
     poles: np.ndarray
     masses: tuple[float, float]
@@ -72,9 +75,11 @@ class Filter:
 
     def __init__(self, lifting: Lifting, sample: np.ndarray) -> None:
         self.lifting = lifting
-        error = math.sqrt(lifting.depth) / 2
+        length, segments = min(lifting.depth, SEGMENT), -(-lifting.depth // SEGMENT)
         # The last part covers the features' own errors, and float32's in `scan`.
-        self.bias = math.ceil(2 * _LENGTH * error + error**2) + 1024
+        self.bias = math.ceil(2 * _LENGTH * _usual_error(length) + length / 4) + 256 * (
+            7 + segments
+        )
         # A feature's size can move from one side to the other; the bound is best when they match.
         with np.errstate(all="ignore"):
             left, right = (abs(lifting.lift(sample, side).features).mean(axis=0) for side in (0, 1))
@@ -91,14 +96,19 @@ class Filter:
             return None
         return cls(lifting, np.ascontiguousarray(rows[:: len(rows) // 64 + 1]))
 
-    def code(self, rows: np.ndarray, position: int) -> Coded:
-        """Dense, checked rows as queries (0), D's left argument, or as rows to search (1)."""
+    def code(self, rows: np.ndarray, position: int, kept: Lifted | None = None) -> Coded:
+        """Dense, checked rows as queries (0), D's left argument, or as rows to search (1).
+
+        They need not be lifted again if they are `kept` so.
+        """
         count, lifting, width = len(rows), self.lifting, WIDTH if position else 1
-        shape = (-(-count // width), (lifting.depth + 1) // 2 + 2, width)
+        shape = (-(-count // width), words_for(lifting.depth), width)
         words, terms = aligned_empty(shape, np.dtype(np.int32)), np.empty((count, 3))
 
         def fill(span: slice) -> tuple[np.ndarray, float, float]:
-            lifted = lifting.lift(rows[span], position)
+            lifted = (
+                Lifted(*(x[span] for x in kept)) if kept else lifting.lift(rows[span], position)
+            )
             panels = words[span.start // width : -(-span.stop // width)]
             quantise(*lifted[:3], self.weights[position], panels, terms[span])
             masks = pole_masks(lifting.divergence, rows[span], position)
@@ -111,7 +121,7 @@ class Filter:
 
     def code_queries(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The words and terms alone of a block of queries, which is all that `scan` needs."""
-        words = np.empty((len(queries), (self.lifting.depth + 1) // 2 + 2, 1), np.int32)
+        words = np.empty((len(queries), words_for(self.lifting.depth), 1), np.int32)
         terms = np.empty((len(queries), 3))
         quantise(*self.lifting.lift(queries, 0)[:3], self.weights[0], words, terms)
         return words[:, :, 0], terms
@@ -141,7 +151,36 @@ class Filter:
         return Shortlist(i, j, np.flatnonzero(crowded), marks[crowded].view(np.uint64))
 
 
+@register_jitable
+def _usual_error(length: int) -> float:
+    """Three standard deviations above the mean length of so many rounding errors, or H."""
+    return min(math.sqrt(length) / 2, math.sqrt(length / 12) + 0.4)
+
+
 @kernel(fastmath=("reassoc",))
+def _code_segment(x: np.ndarray, length: int, allowed: float, codes: np.ndarray) -> float:
+    """Code x[:length] with a squared error that is `allowed`; returns the step, 0 out of range."""
+    square, peak_bits = 0.0, np.int32(0)
+    for k in range(length):
+        square += x[k] * x[k]
+        bits = np.float32(abs(x[k])).view(np.int32)  # the maximum of floats would not vectorise
+        peak_bits = bits if bits > peak_bits else peak_bits
+    # Within these ranges nothing in `scan` overflows or underflows.
+    if not square < 2.0**110:
+        return 0.0
+    peak = float(np.int32(peak_bits).view(np.float32))
+    least = max(math.sqrt(square) / _LENGTH, peak / _LARGEST_CODE, 2.0**-55)
+    for factor in (1.000001, 1.003, 1.007, 4.0):
+        step, error = float(np.float64(np.float32(least * factor))), 0.0
+        for k in range(length):
+            code = np.rint(x[k] * (1 / step))
+            codes[k], error = np.int32(code), error + (x[k] * (1 / step) - code) ** 2
+        if error <= allowed:
+            break
+    return step
+
+
+@kernel
 def quantise(
     features: np.ndarray,
     offsets: np.ndarray,
@@ -152,31 +191,36 @@ def quantise(
 ) -> None:
     """Code lifted rows, with their features times `weights`, into `panels` and `terms`."""
     count, depth = features.shape
-    pairs, width = panels.shape[1] - 2, panels.shape[2]
-    codes = np.empty(2 * pairs, np.int32)
-    codes[2 * pairs - 1] = 0
+    pairs, segments, width = (depth + 1) // 2, -(-depth // SEGMENT), panels.shape[2]
+    x, codes = np.empty(SEGMENT), np.zeros(SEGMENT + 1, np.int32)
+    allowed = _usual_error(min(depth, SEGMENT)) ** 2 + 1e-6
     for row in range(len(panels) * width):
-        step, lowest, spread = 0.0, math.inf, 0.0  # for the spare lanes
+        panel, lane, steps = np.uintp(row // width), np.uintp(row % width), 0.0
+        in_range = row < count and errors[row] < 2.0**90 and abs(offsets[row]) < 2.0**110
+        for segment in range(segments if in_range else 0):
+            first, length = np.uintp(segment * SEGMENT), min(SEGMENT, depth - segment * SEGMENT)
+            for k in range(length):
+                x[k] = features[row, first + np.uintp(k)] * weights[first + np.uintp(k)]
+            step = _code_segment(x, length, allowed, codes)
+            if step == 0:
+                in_range = False
+                break
+            codes[length], steps = 0, steps + step * step
+            for k in range((length + 1) // 2):
+                word = (codes[2 * k] & 0xFFFF) | (codes[2 * k + 1] << 16)
+                panels[panel, (first >> np.uintp(1)) + np.uintp(k), lane] = word
+            panels[panel, pairs + segment, lane] = np.float32(step).view(np.int32)
+        for k in range(0 if in_range else pairs + segments):
+            panels[panel, k, lane] = 0
+        lowest = math.inf  # for the spare lanes
         if row < count:
-            square = 0.0
-            for k in range(depth):
-                square += (features[row, k] * weights[k]) ** 2
-            # Within these ranges nothing in `scan` overflows or underflows.
-            step = np.float64(np.float32(max(math.sqrt(square) * (1.000001 / _LENGTH), 2.0**-55)))
-            error = errors[row] + abs(offsets[row]) * 2.0**-21 + 2.0**-120
-            lowest, spread = offsets[row] - error, 2 * error
-            if not (square < 2.0**110 and error < 2.0**90):
-                step, lowest, spread = 0.0, -math.inf, math.inf
-            terms[row, 0], terms[row, 1], terms[row, 2] = step, lowest, spread
-        for k in range(depth if step else 0):
-            codes[k] = np.int32(np.rint(features[row, k] * weights[k] * (1 / step)))
-        for k in range(0 if step else depth):
-            codes[k] = 0
-        panel, lane = np.uintp(row // width), np.uintp(row % width)
-        for k in range(pairs):
-            panels[panel, k, lane] = (codes[2 * k] & 0xFFFF) | (codes[2 * k + 1] << 16)
-        panels[panel, pairs, lane] = np.float32(step).view(np.int32)
-        panels[panel, pairs + 1, lane] = np.float32(lowest).view(np.int32)
+            error = errors[row] + abs(offsets[row]) * 2.0**-23 * (3 + segments) + 2.0**-120
+            own = (math.sqrt(steps), offsets[row] - error, 2 * error)
+            terms[row, 0], terms[row, 1], terms[row, 2] = (
+                own if in_range else (0.0, -math.inf, math.inf)
+            )
+            lowest = terms[row, 1]
+        panels[panel, pairs + segments, lane] = np.float32(lowest).view(np.int32)
 
 
 @kernel

@@ -11,7 +11,7 @@ from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.microkernel import DEPTH
 from infobench.kernels.routines import address_of, call_routine
-from infobench.kernels.threads import run_tasks, shares, spans
+from infobench.kernels.threads import run_tasks, shares, spans, thread_count
 from infobench.rows.entries import column_means
 from infobench.tiles.features import Spectrum, best_features
 from infobench.tiles.operands import Packer
@@ -49,12 +49,19 @@ class Lifting(ABC):
     # What v may be off by besides, as a share of itself: the bracket's half width, or less.
     precision: float
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether v is D itself, to the promise, where the rows' errors are small enough."""
+        return self.precision < 2e-11 and self.divergence.link is None
+
     @abstractmethod
     def lift(self, rows: np.ndarray, position: int) -> Lifted:
         """Dense, checked rows as the left (0) or right (1) argument."""
 
     def lift_all(self, rows: np.ndarray, position: int) -> Lifted:
         """The same for many rows, on all threads."""
+        if len(rows) * self.depth <= _ENTRIES_PER_TASK * (1 if thread_count() > 1 else 32):
+            return self.lift(rows, position)
         lifted = Lifted(np.empty((len(rows), self.depth)), *np.empty((3, len(rows))))
 
         def fill(span: slice) -> None:

@@ -1,8 +1,8 @@
 """The inner loop of the filter: 16-bit inner products, compared with a limit in registers.
 
-Rows are stored in panels of `WIDTH`, as 32-bit words of shape (pairs + 2, WIDTH): two 16-bit
-codes a word, then each row's step and its offset as float32. Queries are stored likewise, one
-after another. Two codes a lane make this twice as fast as a float32 product.
+Rows are stored in panels of `WIDTH`, as 32-bit words of shape (`words_for(depth)`, WIDTH): two
+16-bit codes a word, then as float32 a step for each `SEGMENT` of codes, and the offset. Queries are
+stored likewise, one after another. Two codes a lane make this twice as fast as a float32 product.
 """
 
 from functools import partial
@@ -11,6 +11,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.extending import register_jitable
 
 from infobench.kernels.lanes import Lanes, Variable, fma, register_bytes
 from infobench.kernels.routines import inlined
@@ -18,20 +19,29 @@ from infobench.kernels.routines import inlined
 WIDTH = 16
 HEIGHT = 6
 
+SEGMENT = 512
+
 _WORD = ir.IntType(32)
+
+
+@register_jitable
+def words_for(depth: int) -> int:
+    return (depth + 1) // 2 + -(-depth // SEGMENT) + 1
 
 
 def _scan(height: int, builder: ir.IRBuilder, *arguments: Any) -> ir.Value:
     """The first panel from `start` with a hit for one of `height` queries from the `first` on.
 
-    A pair's value is step·step·(codes·codes − bias) + the row's offset, and a hit is a value that
-    is not above the query's limit. That panel's `values` are stored, and each query's `hits` as
-    bits. Returns `stop` if there is none.
+    A pair's value is the row's offset + Σ step·step·(codes·codes − bias), and a hit is a value
+    that is not above the query's limit. That panel's `values` are stored, and each query's `hits`
+    as bits. Returns `stop` if there is none.
     """
     queries, first, limits, panels, start, stop, bias, values, hits = arguments
     index, count = start.type, register_bytes() // 4
     words = builder.extract_value(queries.shape, 1)
-    pairs, parts = builder.sub(words, index(2)), range(0, WIDTH, count)
+    last, span, parts = builder.sub(words, index(1)), index(SEGMENT // 2), range(0, WIDTH, count)
+    more = builder.udiv(builder.sub(last, index(1)), index(SEGMENT // 2 + 1))  # segments, less 1
+    pairs = builder.sub(builder.sub(last, more), index(1))
     rows = [builder.add(first, index(row)) for row in range(height)]
     codes = [builder.gep(queries.data, [builder.mul(row, words)]) for row in rows]
     found = cgutils.alloca_once_value(builder, stop)
@@ -42,21 +52,46 @@ def _scan(height: int, builder: ir.IRBuilder, *arguments: Any) -> ir.Value:
 
     with cgutils.for_range_slice(builder, start, stop, index(1)) as (panel, _):
 
-        def load(word: ir.Value, part: int) -> Lanes:
-            line = builder.mul(builder.add(builder.mul(panel, words), word), index(WIDTH))
-            return Lanes.load(builder, builder.gep(panels.data, [line]), part, count)
+        def line(word: ir.Value) -> ir.Value:
+            at = builder.mul(builder.add(builder.mul(panel, words), word), index(WIDTH))
+            return builder.gep(panels.data, [at])
 
-        initial = Lanes.splat(builder, builder.trunc(builder.neg(bias), _WORD), count)
-        totals = {(row, part): Variable(initial) for row in range(height) for part in parts}
-        with cgutils.for_range_slice(builder, index(0), pairs, index(1)) as (k, _):
+        def load(word: ir.Value, part: int) -> Lanes:
+            return Lanes.load(builder, line(word), part, count)
+
+        def add_segment(segment: ir.Value, end: ir.Value) -> dict[tuple[int, int], Lanes]:
+            """The values so far. Those of earlier segments wait in memory."""
+            initial = Lanes.splat(builder, builder.trunc(builder.neg(bias), _WORD), count)
+            totals = {(row, part): Variable(initial) for row in range(height) for part in parts}
+            with cgutils.for_range_slice(builder, builder.mul(segment, span), end, index(1)) as (
+                k,
+                _,
+            ):
+                for (row, part), total in totals.items():
+                    total.set(
+                        total.get() + _paired_products(broadcast(codes[row], k), load(k, part))
+                    )
+            place, is_first = (
+                builder.add(pairs, segment),
+                builder.icmp_signed("==", segment, index(0)),
+            )
+            offsets = builder.bitcast(line(last), values.data.type)
+            before = builder.select(is_first, offsets, values.data)
+            pitch, results = builder.select(is_first, index(0), index(WIDTH)), {}
             for (row, part), total in totals.items():
-                total.set(total.get() + _paired_products(broadcast(codes[row], k), load(k, part)))
-        results, tests = {}, {}
-        for (row, part), total in totals.items():
-            step, offset = (load(builder.add(pairs, index(g)), part).from_bits() for g in (0, 1))
-            own = broadcast(codes[row], pairs).from_bits()
-            results[row, part] = fma(total.get().to_float32() * step, own, offset)
-            tests[row, part] = ~(results[row, part] > broadcast(limits.data, rows[row]))
+                steps = load(place, part).from_bits(), broadcast(codes[row], place).from_bits()
+                earlier = Lanes.load(
+                    builder, builder.gep(before, [builder.mul(pitch, index(row))]), part, count
+                )
+                results[row, part] = fma(total.get().to_float32() * steps[0], steps[1], earlier)
+            return results
+
+        with cgutils.for_range(builder, more) as loop:
+            end = builder.add(builder.mul(loop.index, span), span)
+            for (row, part), value in add_segment(loop.index, end).items():
+                value.store(values.data, row * WIDTH + part)
+        results = add_segment(more, pairs)
+        tests = {at: ~(results[at] > broadcast(limits.data, rows[at[0]])) for at in results}
         anywhere, *others = tests.values()
         for test in others:
             anywhere = anywhere | test

@@ -9,13 +9,14 @@ summed where the row is not zero. R is infinite where a centre lacks the row's s
 
 import math
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
 from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel
 from infobench.kernels.pointwise import Pointwise
-from infobench.kernels.threads import run_tasks, spans
+from infobench.kernels.threads import run_tasks, shares, spans
 from infobench.rows.entries import Entries, column_means
 from infobench.rows.inputs import Rows, row_sums
 from infobench.search.found import CROWDED, NOWHERE
@@ -58,20 +59,17 @@ class SparseCentreFilter:
             labels[:] = CROWDED
             return np.empty(0, np.intp), np.empty(0, np.intp), True
         # Tasks are cut by rows too, since each holds a score for every pair.
-        tasks = [
-            part
-            for span in self._entries.tasks((1 << 23) // (count + 16))
-            for part in spans(span.stop, (1 << 16) // count, span.start)
-        ]
+        each = (self._entries.values.size / len(labels) + 8) * (count + 16)
+        tasks = shares(len(labels), 2**20 / each, min(2**24 / each, 2**16 / count))
         found = run_tasks(lambda s: _sift(*self._scores(table, s), s.start, labels[s]), tasks)
         i, j = map(np.concatenate, zip(*found, strict=True))
         return i, j, CROWDED in labels
 
-    def estimate(self, pairs: Pairs, values: np.ndarray) -> bool:
-        table, offsets = self._table(pairs), self._offsets
+    def estimate(self, pairs: Pairs, values: np.ndarray) -> list[slice]:
+        table, offsets, tasks = self._table(pairs), self._offsets, self._entries.tasks(1 << 15)
         if table is None:
             values.fill(math.nan)
-            return True
+            return tasks
 
         @np.errstate(invalid="ignore")
         def fill(span: slice) -> bool:
@@ -81,7 +79,7 @@ class SparseCentreFilter:
             values[:, span] = np.where(is_sure, found, np.nan)
             return not is_sure.all()
 
-        return any(run_tasks(fill, self._entries.tasks(1 << 17)))
+        return list(compress(tasks, run_tasks(fill, tasks)))
 
     def products(self, pairs: Pairs, doubts: int) -> None:
         return None

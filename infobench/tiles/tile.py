@@ -13,7 +13,7 @@ from infobench.tiles.pending import Pending
 from infobench.tiles.window import NO_SKEW, Window
 
 # The accuracy promise for matrices, less the share kept for errors relative to the value.
-_TOLERANCE = {np.dtype("f4"): 0.65e-4, np.dtype("f8"): 0.9e-10}
+TOLERANCE = {np.dtype("f4"): 0.65e-4, np.dtype("f8"): 0.9e-10}
 # float64 values that differ by less may be in the wrong order: a little over twice the promise.
 NEAR_TIE = 3e-10
 
@@ -41,7 +41,7 @@ class Tile(NamedTuple):
 
 def margin(dtype: np.dtype, link: Link | None) -> float:
     """How many times its error bound a sum must be, to keep the promise for rows of this dtype."""
-    return (link.amplification if link else 1.0) / _TOLERANCE[dtype]
+    return (link.amplification if link else 1.0) / TOLERANCE[dtype]
 
 
 class Source:

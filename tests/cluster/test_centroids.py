@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 from scipy.special import softmax
 
 import infobench as ib
-from infobench.cluster.sums import RunningSums
+from infobench.cluster.sums import Change, RunningSums
 from infobench.rows.entries import Entries
 from infobench.rows.inputs import as_rows
 from tests.samples import rows_in
@@ -94,7 +94,9 @@ def test_running_sums_forget_a_large_row_that_has_left():
     X[0] = 1e9
     sums = RunningSums(Entries.of(as_rows(X, "X")), np.ones(400), (3, 3))
     labels = rng.integers(3, size=400)
+    before = np.full(400, -1)
     for step in range(8):
         labels[rng.integers(400, size=20)], labels[0] = rng.integers(3, size=20), step % 3
         expected = [X[labels == c].sum(axis=0) for c in range(3)]
-        np.testing.assert_allclose(sums(labels), expected, rtol=1e-13)
+        found, before = sums(Change.to(labels, before, np.ones(400), 3)), labels.copy()
+        np.testing.assert_allclose(found, expected, rtol=1e-13)
