@@ -49,10 +49,11 @@ def separable_bregman(
     term_cost: float,
     plain: Form | None = None,
     error: float = FORMULA_ERROR,
+    float32_error: float | None = None,
 ) -> Divergence:
     """The record for a term and its `gradient_gap`, φ′(q) − φ′(c) as a function of q and c."""
     form = centred(term, (DIFFERENCE,), (gradient_gap,), term_cost, error=error)
-    forms = (form, plain) if plain else (form,)
+    forms = replace(form, float32_error=float32_error), *([plain] if plain else [])
     declared: Any = {"monotone": True, "generator": generator, "centroid": "mean"}
     return Divergence(name, domain, (TermSum(term),), forms, term_cost, **declared)
 
@@ -111,6 +112,7 @@ generalized_kl = separable_bregman(
     SeparableGenerator.quiet(lambda x: _x_log_x(x) - x, np.log, lambda x: 1 / abs(x), np.exp),
     3.5,
     expanded(Side((ENTRY,), Pointwise(_kl_offset)), Side((LOG,), ENTRY), 2.1),
+    float32_error=64 * 2.0**-24,  # just outside its near range the term cancels 25-fold
 )
 kl = replace(generalized_kl, name="kl", domain=SIMPLEX)
 

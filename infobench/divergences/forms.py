@@ -87,6 +87,8 @@ class Form:
     # Whether it is accurate within a tight clump of rows, if it is given that clump alone.
     suits_clumps: bool = False
     has_float32: bool = True
+    # If the parts can be computed in float32 too, for a float32 product: the `offset_error` then.
+    float32_error: float | None = None
 
 
 def _underflow_error(dtype: np.dtype, depth: int, rounding: float) -> float:
@@ -146,9 +148,10 @@ def expanded(
 
 
 def squared_gap(term: Pointwise, gap: Pointwise, entry_cost: float) -> Form:
-    """The form of the term (g(p) − g(q))², given the function g(x) − g(c)."""
+    """The form of the term (g(p) − g(q))², given g(x) − g(c) to 4 roundings in either dtype."""
     form = centred(term, (gap,), (gap,), entry_cost, scale=-2.0)
-    return replace(form, sides=(form.sides[0], form.sides[0]), is_centre_free=True)
+    sides = form.sides[0], form.sides[0]
+    return replace(form, sides=sides, is_centre_free=True, float32_error=18 * 2.0**-24)
 
 
 def _difference(x: Lanes, reference: Lanes) -> Lanes:

@@ -1,6 +1,6 @@
 """Branch-free logarithms and exponentials on `Lanes`; Numba's own are scalar calls.
 
-All but `quick_log2` are float64 and good to a few units in the last place.
+All but `quick_log2` are good to a few units in the last place. Logarithms take float32 too.
 """
 
 import math
@@ -17,9 +17,6 @@ LN2 = math.log(2)
 # ln 2 in two parts; the first has 32 bits, so its products with exponents are exact.
 _LN2_HIGH = math.floor(LN2 * 2**32) / 2**32
 _LN2_LOW = (LN2 - _LN2_HIGH) + 2.3190468138462996e-17
-_MANTISSA = (1 << 52) - 1
-_ONE = 1023 << 52
-_SMALLEST_NORMAL = 2.0**-1022
 
 
 def series(
@@ -56,11 +53,14 @@ def split_log_ratio(p: Lanes, q: Lanes, gap: Lanes | None = None) -> LogRatio:
     `gap` is p − q, for callers who know it better than the rounded p and q do.
     """
     (p_bits, p_shift), (q_bits, q_shift) = _normal_bits(p), _normal_bits(q)
+    kind = np.finfo(p.dtype)
+    half, mantissa = 1 << kind.nmant - 1, (1 << kind.nmant) - 1
     # Bit patterns are nearly logarithms, so their difference rounds to the exponent of p/q.
-    difference = p_bits - q_bits + (1 << 51)
-    exponent = _small_integer((difference + (-1 << 63)) >> 52) - 2048.0 + (q_shift - p_shift)
-    q_scaled = (q_bits & _MANTISSA) | _ONE
-    p_scaled = q_scaled + (difference & _MANTISSA) - (1 << 51)
+    difference = p_bits - q_bits + half
+    raised = _small_integer((difference + (-1 << kind.bits - 1)) >> kind.nmant)
+    exponent = raised - 2.0**kind.nexp + (q_shift - p_shift)
+    q_scaled = (q_bits & mantissa) | q.like(1.0).bits()
+    p_scaled = q_scaled + (difference & mantissa) - half
     a, b = p_scaled.from_bits(), q_scaled.from_bits()
     near = exponent == 0.0
     above, below = a - b, a + b
@@ -68,13 +68,13 @@ def split_log_ratio(p: Lanes, q: Lanes, gap: Lanes | None = None) -> LogRatio:
         above, below = where(near, gap, above), where(near, p + q, below)
     skew = above / below
     square = skew * skew
-    tail = skew * square * series(square, lambda k: 1 / (2 * k + 3), (0, 0.04), 8)
+    tail = skew * square * series(square, lambda k: 1 / (2 * k + 3), (0, 0.04), kind.bits // 8)
     return LogRatio(near, exponent, skew, tail, fma(exponent, LN2, 2.0 * (skew + tail)))
 
 
 def log_ratio(p: Lanes, q: Lanes, gap: Lanes | None = None) -> Lanes:
     """ln(p/q) for p, q ≥ 0: infinite if one is zero, and 0 if both are."""
-    at_zero = where(p == q, 0.0, where(p > q, math.inf, -math.inf))
+    at_zero = where(p == q, 0.0, where(p > q, p.like(math.inf), -math.inf))
     return where(minimum(p, q) > 0.0, split_log_ratio(p, q, gap).value, at_zero)
 
 
@@ -168,8 +168,8 @@ def _reduced(x: Lanes) -> tuple[Lanes, Lanes]:
 
 def _normal_bits(x: Lanes) -> tuple[Lanes, Lanes]:
     """The bits of x·2ˢ, and s, which is 0 unless x is subnormal."""
-    subnormal = x < _SMALLEST_NORMAL
-    return where(subnormal, x * 2.0**64, x).bits(), where(subnormal, 64.0, 0.0)
+    subnormal = x < np.finfo(x.dtype).smallest_normal
+    return where(subnormal, x * 2.0**64, x).bits(), where(subnormal, x.like(64.0), 0.0)
 
 
 # Before AVX-512 no instruction converts between 64-bit integers and floats. These three use
@@ -177,6 +177,8 @@ def _normal_bits(x: Lanes) -> tuple[Lanes, Lanes]:
 
 
 def _small_integer(integer: Lanes) -> Lanes:
+    if integer.dtype == np.int32:
+        return integer.to_float32()
     return (integer | ((1023 + 52) << 52)).from_bits() - 2.0**52
 
 

@@ -20,11 +20,15 @@ _ENTRIES_PER_TASK = 1 << 17, 1 << 22  # at least, and at most
 @kernel(fastmath=("reassoc",))
 def all_valid(entries: np.ndarray, width: int, low: float, high: float, slack: float) -> bool:
     """Whether flattened rows lie in [low, high] and sum to 1 within `slack`."""
-    inside = True
-    for entry in range(entries.size):
-        inside &= (entries[entry] >= low) & (entries[entry] <= high)
-    if slack < math.inf:
-        for start in range(0, entries.size, width):
+    inside, step = (
+        True,
+        width if width > 128 else width << 5,
+    )  # so that rows are still in cache for their sums
+    for first in range(0, entries.size, step):
+        last = min(first + step, entries.size)
+        for entry in range(np.uintp(first), np.uintp(last)):
+            inside &= (entries[entry] >= low) & (entries[entry] <= high)
+        for start in range(first, last if slack < math.inf else first, width):
             total = 0.0
             for column in range(width):
                 total += entries[np.uintp(start + column)]

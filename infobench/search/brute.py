@@ -6,7 +6,7 @@ import threading
 import numpy as np
 
 from infobench.divergences.record import Divergence
-from infobench.kernels.threads import run_tasks, shares, spans
+from infobench.kernels.threads import run_tasks, shares, spans, thread_count
 from infobench.rows.entries import take
 from infobench.rows.inputs import Rows, is_sparse
 from infobench.search.crowds import Crowds, group_cost
@@ -153,9 +153,9 @@ def _tasks(count: int, n: int, depth: int, ranking: int) -> tuple[list[slice], l
     The parts decide which queries are crowded, so they must not depend on the thread count.
     """
     each = n * depth + 200 * ranking
-    blocks = shares(
-        count, 2 * _LEAST_WORK / each + HEIGHT, min(_MOST_WORK / each, 384, 2**21 / depth), HEIGHT
-    )
+    # Each block reads all rows. Where those are long, that costs more than an uneven finish.
+    least = max(2 * _LEAST_WORK / each + HEIGHT, count / thread_count() if depth > 4096 else 0)
+    blocks = shares(count, least, min(_MOST_WORK / each, 384, 2**22 / depth), HEIGHT)
     # One query alone takes about four times its share of a strip.
     worth = 2 ** int(math.log2(1 + n * depth * (count + 3) / _LEAST_WORK) / 2)
     parts = min(worth, 16 if count <= 2 * HEIGHT else 32 * HEIGHT // count or 1)

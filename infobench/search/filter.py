@@ -22,7 +22,7 @@ from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.products import aligned_empty
 from infobench.kernels.threads import run_tasks, spans
-from infobench.search.heaps import NOBODY, offer
+from infobench.search.heaps import NOBODY, offer_bound
 from infobench.search.lifting import Lifted, Lifting, largest_sum, lifting_for
 from infobench.search.scan import HEIGHT, SEGMENT, WIDTH, scan_one, scan_strip, words_for
 from infobench.tiles.poles import pole_masks
@@ -145,7 +145,7 @@ class Filter:
         stretch = high * most / (low * least) if least > 0 else math.inf
         reach = largest_sum(lifting.divergence, limit) * high * most
         start, stop, _ = part.indices(len(rows.terms))
-        room = min(2 * k + 256 + min((stop - start) // 32, 8192), 2 * (stop - start))
+        room = min(2 * k + 256 + min((stop - start) // 32, 8192, 2 * longest), 2 * (stop - start))
         settings = start, stop, self.bias, k, stretch, reach, room, longest
         i, j, crowded, marks = _shortlist(tuple(map(readonly, queries[:3])), rows[:3], settings)
         return Shortlist(i, j, np.flatnonzero(crowded), marks[crowded].view(np.uint64))
@@ -240,13 +240,13 @@ def _shortlist(
     (queries, query_terms, query_poles), (panels, terms, poles) = coded_queries, coded_rows
     start, stop, bias, k, stretch, reach, room, longest = settings
     count, first_panel, last_panel = len(queries), start // WIDTH, -(-stop // WIDTH)
-    uppers, owners = np.empty((count, k)), np.empty((count, k), np.intp)
+    uppers = np.empty((count, k))
     lowers, listed = np.empty((count, room + WIDTH)), np.empty((count, room + WIDTH), np.intp)
     sizes, crowded = np.empty(count, np.intp), np.empty(count, np.bool_)
     limits = np.empty(count, np.float32)
     for query in range(count):
         for place in range(k):
-            uppers[query, place], owners[query, place] = reach, NOBODY
+            uppers[query, place] = reach
         sizes[query], crowded[query] = 0, False
         limits[query] = scan_limit(reach, query_terms[query, 1])
     values, hits = np.empty((HEIGHT, WIDTH), np.float32), np.empty(HEIGHT, np.int32)
@@ -270,8 +270,9 @@ def _shortlist(
                 for strip_row in range(height):
                     i = np.uintp(top + strip_row)
                     mask = np.intp(hits[strip_row]) & ((1 << min(stop - panel * WIDTH, WIDTH)) - 1)
-                    if crowded[i]:  # one of its many hits is enough to lower its limit
-                        marks[i, np.uintp(panel - first_panel)], mask = mask, mask & -mask
+                    if crowded[i]:  # a few of its many hits are enough to lower its limit
+                        marks[i, np.uintp(panel - first_panel)] = mask
+                        mask &= 0 if panel & 7 else -mask
                     while mask:
                         lane = trailing_zeros(mask)
                         j, mask = np.uintp(panel * WIDTH + lane), mask & (mask - 1)
@@ -289,8 +290,9 @@ def _shortlist(
                         spread = 2.001 * bias * query_terms[i, 0] * terms[j, 0]
                         upper = (lower + spread + query_terms[i, 2] + terms[j, 2]) * stretch
                         if upper < uppers[i, 0]:
-                            offer(uppers, owners, np.intp(i), k, upper, np.intp(j))
-                            limits[i] = scan_limit(uppers[i, 0], query_terms[i, 1])
+                            limits[i] = scan_limit(
+                                offer_bound(uppers, np.intp(i), upper), query_terms[i, 1]
+                            )
                     if sizes[i] > room:
                         sizes[i] = _keep_below(lowers, listed, i, sizes[i], uppers[i, 0])
                         if sizes[i] > room - room // 4:

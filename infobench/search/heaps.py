@@ -8,6 +8,7 @@ from infobench.kernels.compile import kernel
 
 # Fills the places that nothing has taken. It sorts after every real id.
 NOBODY = np.iinfo(np.intp).max
+_FEW = 32
 
 
 def empty_heaps(count: int, k: int, limit: float) -> tuple[np.ndarray, np.ndarray]:
@@ -41,6 +42,25 @@ def offer(values: np.ndarray, ids: np.ndarray, row: int, size: int, value: float
             break
         values[row, place], ids[row, place], place = larger, ids[row, child], child
     values[row, place], ids[row, place] = value, id
+
+
+@kernel
+def offer_bound(bounds: np.ndarray, row: int, value: float) -> float:
+    """As `offer`, for a value that has no id and is below a row's largest; returns the new one."""
+    k, place, one = np.uintp(bounds.shape[1]), np.uintp(0), np.uintp(1)
+    if k <= _FEW:  # kept in falling order, which needs no branch on the values
+        for at in range(k - one):
+            bounds[row, at] = max(min(bounds[row, at], value), bounds[row, at + one])
+        bounds[row, k - one] = min(bounds[row, k - one], value)
+        return bounds[row, 0]
+    while place + place + one < k:
+        child = place + place + one
+        child += np.uintp(bounds[row, min(child + one, k - one)] > bounds[row, child])
+        if bounds[row, child] <= value:
+            break
+        bounds[row, place], place = bounds[row, child], child
+    bounds[row, place] = value
+    return bounds[row, 0]
 
 
 @kernel

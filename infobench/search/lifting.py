@@ -18,7 +18,7 @@ from infobench.tiles.operands import Packer
 
 # Errors that grow like √value are split into this share of the value, and a constant.
 _SHARE = 2.0**-20
-_ENTRIES_PER_TASK = 1 << 17
+_ENTRIES_PER_TASK, _STRETCH = 1 << 17, 8 * DEPTH
 _FLOAT64 = np.dtype(np.float64)
 
 
@@ -88,23 +88,33 @@ class Products(NamedTuple):
         return values, errors
 
 
-@kernel(fastmath=("reassoc", "contract"))
+@kernel
 def _products(
     operands: tuple[Any, ...], i: np.ndarray, j: np.ndarray, values: np.ndarray, errors: np.ndarray
 ) -> None:
     """Sum in runs of `DEPTH`, as a tile does: the rows' errors allow for that rounding."""
     left, left_offsets, left_errors, right, right_offsets, right_errors, scale, precision = operands
     depth = left.shape[1]
+    # Long rows are read a stretch at a time, which stays in cache for all the pairs that share it.
+    for first in range(0, depth, _STRETCH):
+        for pair in range(len(i)):
+            a, b, total = np.uintp(i[pair]), np.uintp(j[pair]), values[pair] if first else 0.0
+            for start in range(first, min(first + _STRETCH, depth), DEPTH):
+                total += _dot(left, right, a, b, start, min(start + DEPTH, depth))
+            values[pair] = total
     for pair in range(len(i)):
-        a, b, total = np.uintp(i[pair]), np.uintp(j[pair]), 0.0
-        for start in range(0, depth, DEPTH):
-            run = 0.0
-            for k in range(np.uintp(start), np.uintp(min(start + DEPTH, depth))):
-                run += left[a, k] * right[b, k]
-            total += scale * run
-        value = left_offsets[a] + right_offsets[b] + total
+        a, b = np.uintp(i[pair]), np.uintp(j[pair])
+        value = left_offsets[a] + right_offsets[b] + scale * values[pair]
         values[pair] = value if abs(value) < math.inf else math.nan
         errors[pair] = left_errors[a] + right_errors[b] + precision * abs(value)
+
+
+@kernel(fastmath=("reassoc", "contract"))
+def _dot(left: np.ndarray, right: np.ndarray, a: int, b: int, start: int, stop: int) -> float:
+    total = 0.0
+    for k in range(np.uintp(start), np.uintp(stop)):
+        total += left[a, k] * right[b, k]
+    return total
 
 
 def lifting_for(divergence: Divergence, rows: np.ndarray, waves: int = 3) -> Lifting | None:

@@ -10,11 +10,13 @@ from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel
 from infobench.kernels.threads import run_tasks, spans
 from infobench.rows.inputs import Rows, as_sparse, is_sparse
-from infobench.search.heaps import NOBODY, offer, offer_all
+from infobench.search.heaps import offer_all, offer_bound
 from infobench.search.lifting import Products
 from infobench.tiles.tile import NEAR_TIE
 
 _ENTRIES_PER_TASK = 1 << 16
+# Ties are looked for among all pairs of a query's candidates, which more than these do not repay.
+_MOST_COMPARED = 1024
 
 
 class Pairs:
@@ -93,14 +95,14 @@ def _narrowed(
     """The pairs that k others do not surely beat, with NaN for each value that will not do."""
     k, kept, start = heaps.shape[1], 0, 0
     queries, rows, found = np.empty_like(i), np.empty_like(j), np.empty_like(values)
-    uppers, owners = np.empty((1, k)), np.empty((1, k), np.intp)
+    uppers = np.empty((1, k))
     while start < len(i):
         stop, first = start, kept
         for place in range(k):
-            uppers[0, place], owners[0, place] = math.inf, NOBODY
+            uppers[0, place] = math.inf
         while stop < len(i) and i[stop] == i[start]:
             if values[stop] + errors[stop] < uppers[0, 0]:
-                offer(uppers, owners, 0, k, values[stop] + errors[stop], stop)
+                offer_bound(uppers, 0, values[stop] + errors[stop])
             stop += 1
         for pair in range(start, stop):
             if not values[pair] - errors[pair] > uppers[0, 0] * (1 + NEAR_TIE):
@@ -110,8 +112,9 @@ def _narrowed(
         for pair in range(first, kept):
             value, reach = values[pair], errors[pair] + NEAR_TIE * values[pair]
             near = int(not abs(value - limit) > reach)  # it will count itself too
-            for other in range(first, kept if errors[pair] < tolerance * value else first):
+            will_do = errors[pair] < tolerance * value and kept - first <= _MOST_COMPARED
+            for other in range(np.uintp(first), np.uintp(kept if will_do else first)):
                 near += not abs(value - values[other]) > reach + errors[other]
-            found[pair] = value if near == 1 and errors[pair] < tolerance * value else math.nan
+            found[pair] = value if near == 1 and will_do else math.nan
         start = stop
     return queries[:kept], rows[:kept], found[:kept]

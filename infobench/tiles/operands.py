@@ -13,13 +13,21 @@ from numba import types
 from numba.core import cgutils
 
 from infobench.divergences.forms import Form, Side
-from infobench.kernels.lanes import Lanes, Variable, fma, register_bytes, row_pointer, where
+from infobench.kernels.lanes import (
+    FLOAT_TYPES,
+    Lanes,
+    Variable,
+    fma,
+    register_bytes,
+    row_pointer,
+    where,
+)
 from infobench.kernels.microkernel import DEPTH
 from infobench.kernels.pointwise import Pointwise
 from infobench.kernels.routines import routine
 
 # Offsets are added in runs of this many, which bounds the rounding error of their sum.
-_RUN = 16
+_RUN, _SINGLE_RUN = 16, 8
 
 
 class Arguments(NamedTuple):
@@ -57,6 +65,8 @@ class _Shape(NamedTuple):
     pads: bool
     source: np.dtype
     dtype: np.dtype
+    # That of the formulas' arithmetic.
+    working: np.dtype
 
 
 class Packer:
@@ -82,7 +92,9 @@ class Packer:
         self._parameters = [x for formula in formulas if formula for x in formula.parameters]
         self._weight = 0.0 if weight is None else 1 - weight if argument else weight
         # Whole registers, and two at least, which hide each other's latency.
-        register = register_bytes() // 8
+        self._is_single = source == dtype == np.float32 and form.float32_error is not None
+        working = dtype if self._is_single else np.dtype(np.float64)
+        register = register_bytes() // working.itemsize
         self.group = max(math.lcm(lanes, register), 2 * register)
         self.features = len(side.features)
         shape = _Shape(
@@ -97,6 +109,7 @@ class Packer:
             self.features % form.product.group > 0,
             source,
             dtype,
+            working,
         )
         self._routine = _compiled(shape)
         self.address: int = self._routine.address
@@ -108,11 +121,20 @@ class Packer:
         rounding = form.product.summation_error(depth, dtype) + 3 * float(np.finfo(dtype).epsneg)
         adding = min(width, _RUN) + min(width, DEPTH) // _RUN + depth // DEPTH + 3
         per_offset = rounding + form.offset_error + adding * 2.0**-53
+        if self._is_single:
+            per_offset += (form.float32_error or 0.0) + _SINGLE_RUN * 2.0**-24
         # A feature that underflows errs by the least float, times the feature that it meets.
         per_feature = float(np.finfo(dtype).smallest_subnormal) / per_offset * 4 * abs(form.scale)
         floor = form.absolute_error(dtype, depth, rounding) / 2
         scaled = floor * self._margin, per_offset * self._margin
-        return np.array([*scaled, max(per_feature, 2.0**-1022), self._weight, *self._parameters])
+        return np.array(
+            [
+                *scaled,
+                max(per_feature, 2.0 ** (-126 if self._is_single else -1022)),
+                self._weight,
+                *self._parameters,
+            ]
+        )
 
 
 def _blank(formula: Pointwise) -> Pointwise:
@@ -135,8 +157,9 @@ def _emit(builder: ir.IRBuilder, shape: _Shape, given: Arguments) -> ir.Value:
 
     line = functools.partial(row_pointer, builder)
 
-    def splat(start: ir.Value, place: ir.Value) -> Lanes:
-        return Lanes.splat(builder, builder.load(line(start, index(8), place)), group)
+    def splat(start: ir.Value, place: ir.Value, dtype: np.dtype = shape.working) -> Lanes:
+        scalar = builder.fptrunc(builder.load(line(start, index(8), place)), FLOAT_TYPES[dtype])
+        return Lanes.splat(builder, scalar, group)
 
     def least(a: ir.Value, b: ir.Value) -> ir.Value:
         return builder.select(builder.icmp_signed("<", a, b), a, b)
@@ -150,12 +173,16 @@ def _emit(builder: ir.IRBuilder, shape: _Shape, given: Arguments) -> ir.Value:
             part = values.to(shape.dtype).part(strip * shape.lanes, shape.lanes)
             part.store(at, builder.mul(place, index(shape.lanes)))
 
-    constants = (splat(given.constants, index(place)) for place in itertools.count(1))
-    per_offset, per_feature, weight = itertools.islice(constants, 3)
+    constants = (splat(given.constants, index(place)) for place in itertools.count(4))
+    per_offset, weight = (splat(given.constants, index(k), np.dtype(np.float64)) for k in (1, 3))
+    per_feature, length = (
+        splat(given.constants, index(2)),
+        _RUN if shape.working == "f8" else _SINGLE_RUN,
+    )
     *features, offset, opposite = (
         _bound(formula, constants) for formula in (*shape.features, shape.offset, shape.opposite)
     )
-    zero, last_row = weight.like(0.0), builder.sub(given.count, index(1))
+    zero, last_row = per_feature.like(0.0), builder.sub(given.count, index(1))
     any_pole = cgutils.alloca_once_value(builder, index(0))
 
     def parts(x: Lanes, c: Lanes) -> tuple[list[Lanes], Lanes]:
@@ -175,23 +202,24 @@ def _emit(builder: ir.IRBuilder, shape: _Shape, given: Arguments) -> ir.Value:
     with cgutils.for_range_slice(builder, index(0), given.count, index(group)) as (top, _):
         places = (least(builder.add(top, index(lane)), last_row) for lane in range(group))
         rows = [line(given.rows, given.row_pitch, place, shape.source) for place in places]
-        total, size, mass = Variable(zero), Variable(zero), Variable(zero)
-        with cgutils.for_range_slice(builder, index(0), given.length, index(_RUN)) as (first, _):
-            run, last = Variable(zero), least(builder.add(first, index(_RUN)), given.length)
+        total, size, mass = (Variable(zero.widened()) for _ in range(3))
+        with cgutils.for_range_slice(builder, index(0), given.length, index(length)) as (first, _):
+            run, sizes = Variable(zero), Variable(zero)
+            last = least(builder.add(first, index(length)), given.length)
             with cgutils.for_range_slice(builder, first, last, index(1)) as (k, _):
-                x = Lanes.of(
-                    builder, [builder.load(builder.gep(row, [k])) for row in rows]
-                ).widened()
+                x = Lanes.of(builder, [builder.load(builder.gep(row, [k])) for row in rows])
+                x = x if x.dtype == shape.working else x.widened()
                 values, own = parts(x, splat(given.reference, k))
                 for place, value in enumerate(values):
                     store(value, top, builder.add(builder.mul(k, index(count)), index(place)))
                 if offset:
                     run.set(run.get() + own)
                     largest = functools.reduce(operator.add, map(abs, values))
-                    size.set(size.get() + fma(largest, per_feature, abs(own)))
+                    sizes.set(sizes.get() + fma(largest, per_feature, abs(own)))
                 if shape.has_mass:
-                    mass.set(mass.get() + x)
-            total.set(total.get() + run.get())
+                    mass.set(mass.get() + x.widened())
+            total.set(total.get() + run.get().widened())
+            size.set(size.get() + sizes.get().widened())
         if shape.pads:  # a spare coordinate is equal on both sides, so it adds nothing
             with builder.if_then(builder.trunc(given.length, ir.IntType(1))):
                 store(zero.like(1.0), top, given.length)

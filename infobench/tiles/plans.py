@@ -46,7 +46,7 @@ class Attempt:
         """The cost for each pair, and for each row."""
         form, share = self.form, self._dtype.itemsize / 8
         per_pair = _VALUE_COST + (form.link.cost if form.link else 0) + width * form.cost * share
-        return per_pair, width * form.entry_cost
+        return per_pair, width * form.entry_cost * (share if form.float32_error else 1)
 
     def cost(self, n: int, m: int, width: int) -> float:
         product, (per_pair, per_row) = self.form.product, self.rates(width)

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from threadpoolctl import threadpool_info
 
 import infobench as ib
+from infobench.bench import cores
 from infobench.kernels.blas import single_threaded_blas
 from infobench.kernels.threads import run_tasks, thread_count
 from tests.samples import rows_in
@@ -42,6 +43,35 @@ def test_results_are_the_same_for_any_thread_count():
     for count in (1, 3):
         with ib.threads(count):
             assert_same(everything(), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_results_are_the_same_as_cut_for_many_cores(dtype):
+    rng = np.random.default_rng(1)
+    wide = rows_in(ib.js.domain, rng, 430, 1100, "clusters", dtype)
+    tall = rows_in(ib.js.domain, rng, 70_000, 5, "plain", dtype)
+    sparse = ib.datasets.sparse(3000, 500, nonzeros=50, random_state=0).astype(dtype)
+
+    def jobs():
+        found = [ib.pairwise(wide, wide[::-1], "kl"), ib.pairwise(wide, divergence="hellinger")]
+        found += [ib.pairwise(sparse[:50], sparse, "js")]
+        for rows, algorithm in ((wide, "brute"), (tall, "brute"), (tall, "kdtree")):
+            search = ib.NearestNeighbors(3, "kl", algorithm=algorithm).fit(rows)
+            found += [search.kneighbors(rows[:400]), search.search_work(rows[:400])]
+        for rows, name in ((tall, "js"), (tall, "kl"), (sparse, "kl")):
+            model = ib.KMeans(4, divergence=name, n_init=1, max_iter=8, random_state=0).fit(rows)
+            found += [model.labels_, model.cluster_centers_]
+        return found
+
+    expected = jobs()
+    for count in (1, 23):
+        assert_same(cores.record(jobs, count).result, expected)
+
+
+def test_few_tasks_share_the_threads_and_never_exceed_them():
+    assert run_tasks(lambda _: thread_count(), range(3)) == [2, 1, 1]
+    meeting = threading.Barrier(4, timeout=60)  # it needs all four at once
+    run_tasks(lambda _: run_tasks(lambda _: meeting.wait(), range(2)), range(2))
 
 
 def test_calls_from_several_threads_agree():

@@ -157,6 +157,15 @@ def test_a_batch_that_a_tree_reorders_comes_back_in_order(algorithm):
     assert_nearest(search.kneighbors(queries), all_values(ib.kl, queries, rows), rows)
 
 
+@pytest.mark.parametrize("name", ["kl", "reverse:kl", "jeffreys", "js"])
+def test_few_long_rows(name, always_filter):
+    D, rng = ib.divergence(name), np.random.default_rng(17)
+    for kind in ("plain", "clusters", "heavy"):
+        points = rows_in(D.domain, rng, 140, 2500, kind)
+        found = ib.NearestNeighbors(5, D, algorithm="brute").fit(points[5:]).kneighbors(points[:9])
+        assert_nearest(found, all_values(D, points[:9], points[5:]), points[5:])
+
+
 def test_users_divergences():
     rows, queries = np.split(ib.datasets.dirichlet(1020, 3, random_state=7), [1000])
     own = ib.bregman(lambda x: x * math.log(x), lambda x: math.log(x) + 1)

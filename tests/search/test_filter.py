@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 import infobench as ib
+from infobench.kernels.compile import kernel
 from infobench.search.filter import Filter
-from infobench.search.heaps import NOBODY, empty_heaps, offer_all, sort_heaps
+from infobench.search.heaps import NOBODY, empty_heaps, offer_all, offer_bound, sort_heaps
+from infobench.search.scan import WIDTH, scan_one
 from tests.samples import CATALOGUE, rows_in
 
 
@@ -84,3 +86,42 @@ def test_heaps_keep_the_smallest_pairs_in_order():
         list(zip(values[0], ids[0], strict=True)) == sorted(zip(offered, names, strict=True))[:11]
     )
     assert (ids[1] == NOBODY).all()
+
+
+@pytest.mark.parametrize("k", [1, 7, 50])
+def test_bounds_keep_the_k_least(k):
+    values, bounds = np.random.default_rng(0).integers(200, size=400) * 1.0, np.full((1, k), np.inf)
+    for seen, value in enumerate(values, 1):
+        if value < bounds[0, 0]:
+            largest = offer_bound(bounds, 0, value)
+        assert largest == (np.sort(values[:seen])[k - 1] if seen >= k else np.inf)
+
+
+@pytest.mark.parametrize("depth", [2, 9, 128, 513, 1700])
+def test_codes_bracket_each_product(depth):
+    """Among the rows are some whose entries all round by nearly ½, at each step that is tried."""
+    rng = np.random.default_rng(depth)
+    rows = rng.normal(size=(96, depth)) * np.geomspace(1, 30, depth)
+    rows[:32] = rng.choice([-1.0, 1.0], depth) * rng.uniform(0.5, 2, (32, 1))
+    rows[:32, 0] *= rng.uniform(1, 9, 32)
+    rows = np.vstack([rows, -rows])  # so that the mean is 0
+    filter = Filter.of(ib.sqeuclidean, rows)
+    filter.weights = np.full(depth, -2.0), np.ones(depth)
+    queries, coded = filter.code(rows, 0), filter.code(rows, 1)
+    lower, hits = (
+        np.empty((len(rows), len(rows) // WIDTH, WIDTH), np.float32),
+        np.empty(1, np.int32),
+    )
+    limits = np.full(len(rows), np.inf, np.float32)
+    for i, panel in np.ndindex(lower.shape[:2]):
+        scanned(queries.words, i, limits, coded.words, panel, filter.bias, lower[i, panel], hits)
+    lower = lower.reshape(len(rows), -1) + queries.terms[:, 1:2]
+    spread = 2.001 * filter.bias * np.outer(queries.terms[:, 0], coded.terms[:, 0])
+    exact = ((rows[:, None] - rows) ** 2).sum(axis=2)
+    assert (lower <= exact).all()
+    assert (exact <= lower + spread + queries.terms[:, 2:] + coded.terms[:, 2]).all()
+
+
+@kernel
+def scanned(queries, first, limits, panels, panel, bias, values, hits):
+    scan_one(queries, first, limits, panels, panel, panel + 1, bias, values, hits)
