@@ -16,30 +16,32 @@ class Potential:
 
     def __init__(self, weights: np.ndarray) -> None:
         self._weights, self.costs = readonly(weights), np.full(len(weights), math.inf)
-        self._totals = np.full(1, math.inf)
+        self._reach = np.full(1, math.inf)  # the running total of the blocks
 
+    @np.errstate(over="ignore")
     def add_cheapest(self, values: np.ndarray) -> int:
         """Of candidates, with a line of `values` each, take the one that leaves the least cost.
 
         The weight that is left at infinity counts first.
         """
-        infinite, finite = self._lower(values, self.costs)
-        with np.errstate(over="ignore"):
-            best = int(np.lexsort([finite.sum(axis=1), infinite.sum(axis=1)])[0])
-        self.costs, self._totals = values[best], np.where(infinite[best], math.inf, finite[best])
+        infinite, finite = totals = self._lower(values, self.costs)
+        best = int(np.lexsort(totals.sum(axis=2)[::-1])[0])
+        self.costs, self._reach = (
+            values[best],
+            np.where(infinite[best], math.inf, finite[best]).cumsum(),
+        )
         return best
 
     def draw(self, rng: np.random.Generator, count: int, taken: list[int]) -> np.ndarray:
         """Rows by weight·cost; those at infinity, or else any not `taken`, by weight alone."""
-        with np.errstate(over="ignore"):
-            costs, reach = self.costs, np.cumsum(self._totals)
+        costs, reach = self.costs, self._reach
         if not 1e-200 < reach[-1] < math.inf:
             top = costs.max()
             costs = costs / top if 0 < top < math.inf else (costs == top) * 1.0
             costs[taken] = 0
             reach = np.cumsum(self._lower(costs[None], costs)[1, 0])
         targets = (1 - rng.random(count)) * reach[-1]
-        return _rows_at(self._weights, costs, reach, np.searchsorted(reach, targets), targets)
+        return _rows_at(self._weights, costs, reach, reach.searchsorted(targets), targets)
 
     def _lower(self, values: np.ndarray, costs: np.ndarray) -> np.ndarray:
         totals = np.empty((2, len(values), -(-len(costs) // _BLOCK)))

@@ -1,6 +1,5 @@
 """A bounded divergence's largest value, which rounding must not carry a result past."""
 
-import math
 from functools import lru_cache
 from typing import Any
 
@@ -36,10 +35,9 @@ def cap(values: np.ndarray, maximum: float, dtype: Any) -> None:
 
 def cap_tile(window: tuple[Any, ...], maximum: float, X: Rows, span: slice) -> None:
     """The same for the `Window` of a matrix that holds this span of the rows X."""
-    if maximum < math.inf:
-        is_short = type(X) is np.ndarray and X.shape[1] < window[4]
-        rows, overlap = X[span] if is_short else _no_rows(X.dtype), _SURE_OVERLAP[X.dtype.itemsize]
-        _cap_block(*window, rows, overlap, *limits(maximum, X.dtype, FOR_MATRICES))
+    is_short = type(X) is np.ndarray and X.shape[1] < window[4]
+    rows, overlap = X[span] if is_short else _no_rows(X.dtype), _SURE_OVERLAP[X.dtype.itemsize]
+    _cap_block(*window, rows, overlap, *limits(maximum, X.dtype, FOR_MATRICES))
 
 
 @lru_cache(maxsize=2)

@@ -1,7 +1,7 @@
 """Building the method that is asked for, or the one that a trial search predicts is fastest."""
 
 import math
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -64,6 +64,7 @@ class Auto:
         self._depth = self._brute.filter.lifting.depth if self._brute.filter else 0
         self._has_surrogate = plain_sum(divergence) is not divergence
         self._tree: Method | None = None
+        self._last_choice: tuple[tuple[int, int], Method] = (0, 0), self._brute
         # A small tree costs little, and answers single queries sooner whatever it prunes.
         is_small = rows.size <= _SMALL and rows.shape[1] <= len(rows)
         if not (is_small or _has_near_neighbours(self._brute, divergence, rows, k)):
@@ -72,13 +73,11 @@ class Auto:
         self._tree_work = _probe(self._tree, rows, k, eps).work.mean(axis=0).tolist()
 
     def search(self, queries: np.ndarray, k: int, limit: float, eps: float) -> Found:
-        is_usual = len(queries) == 1 and k == self._k  # where the choice's own time would show
-        method = self._for_one_query if is_usual else self._choose(len(queries), k)
+        # Choosing takes as long as a small search, and batches mostly come in one size.
+        request, method = self._last_choice
+        if request != (len(queries), k):
+            _, method = self._last_choice = (len(queries), k), self._choose(len(queries), k)
         return method.search(queries, k, limit, eps)
-
-    @cached_property
-    def _for_one_query(self) -> Method:
-        return self._choose(1, self._k)
 
     def _choose(self, count: int, k: int) -> Method:
         if self._tree is None:

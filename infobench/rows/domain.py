@@ -11,7 +11,7 @@ import numpy as np
 from infobench.kernels.compile import kernel
 from infobench.kernels.threads import run_tasks, shares
 from infobench.rows.containers import labels_along, refuse_topic_pairs, unwrapped
-from infobench.rows.inputs import Rows, is_sparse, row_spans, row_sums
+from infobench.rows.inputs import Rows, row_spans, row_sums
 
 _LARGEST = sys.float_info.max
 _ENTRIES_PER_TASK = 1 << 17, 1 << 22  # at least, and at most
@@ -67,6 +67,8 @@ class Domain:
 
     def check_labels(self, data: Any, name: str) -> None:
         """Refuse labelled data whose coordinates are not the divergence's own, or not shares."""
+        if type(data) is np.ndarray:
+            return
         if self.is_simplex:
             refuse_topic_pairs(data, name)
         given = None if self.labels is None else labels_along(unwrapped(data, name), -1)
@@ -79,7 +81,7 @@ class Domain:
 
     def check(self, rows: Rows, name: str) -> None:
         """Raise a ValueError that names the first place at which `rows` leave the domain."""
-        if is_sparse(rows):
+        if type(rows) is not np.ndarray:
             blocks = row_spans(rows.indptr, _ENTRIES_PER_TASK[0] // 2)
             run_tasks(lambda span: self._check_sparse(rows, name, span), blocks)
         elif rows.size <= 2 * _ENTRIES_PER_TASK[0]:

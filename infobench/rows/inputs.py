@@ -14,7 +14,7 @@ from infobench.rows.containers import unwrapped
 # A read-only, C-ordered float matrix, or a CSR array with sorted, distinct, non-zero entries.
 Rows = Any
 _ENTRIES_PER_TASK = 1 << 19
-_FLOAT64 = np.dtype(np.float64)
+_FLOATS = np.dtype(np.float64), np.dtype(np.float32)
 
 
 def is_sparse(data: Any) -> bool:
@@ -39,7 +39,7 @@ def as_rows(data: Any, name: str) -> Rows:
 def as_rows_or_vector(data: Any, name: str) -> tuple[Rows, bool]:
     """A matrix or a vector as `Rows`, and whether it was a vector."""
     is_matrix = type(data) is np.ndarray and data.ndim == 2 and data.shape[1] > 0
-    if is_matrix and data.dtype is _FLOAT64 and data.flags.c_contiguous and data.flags.aligned:
+    if is_matrix and data.dtype in _FLOATS and (flags := data.flags).c_contiguous and flags.aligned:
         return readonly(data), False
     array = data if is_sparse(data) else as_array(data, name)
     if array.dtype.kind not in "biuf":
@@ -64,7 +64,7 @@ def alike(left: Rows, right: Rows, names: tuple[str, str]) -> tuple[Rows, Rows]:
         )
     if left.dtype != right.dtype:
         left, right = _settled(left, np.float64), _settled(right, np.float64)
-    if is_sparse(left) != is_sparse(right):
+    if type(left) is not type(right):
         left, right = as_sparse(left), as_sparse(right)
     return left, right
 

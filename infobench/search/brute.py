@@ -2,6 +2,7 @@
 
 import math
 import threading
+from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from infobench.search.crowds import Crowds, group_cost
 from infobench.search.filter import FEW_ROWS, Filter
 from infobench.search.found import Found, probes_of
 from infobench.search.heaps import NOBODY, offer_all, selection_cost, sort_heaps
-from infobench.search.lifting import Lifted, Products
+from infobench.search.lifting import Lifted, Lifting, Products
 from infobench.search.pairs import Pairs
 from infobench.search.scan import HEIGHT, WIDTH
 from infobench.search.tiled import by_tiles
@@ -25,7 +26,6 @@ from infobench.tiles.tile import TOLERANCE
 _LEAST_WORK, _MOST_WORK = 1 << 23, 1 << 33
 # The most entries of rows that are copied at once.
 _GATHERED = 1 << 18
-_RANKING_SHARE = 0.25
 
 
 class Brute:
@@ -34,7 +34,6 @@ class Brute:
     def __init__(self, divergence: Divergence, rows: Rows, k: int) -> None:
         self._divergence, self._rows, (n, width) = divergence, rows, rows.shape
         self._inverted = self.filter = None
-        self._lifted: Lifted | None = None
         if is_sparse(rows):
             self._inverted = InvertedRows(divergence, rows) if divergence.sparse_sum else None
             return
@@ -42,16 +41,19 @@ class Brute:
         # Values crowd together as rows get longer; among few rows a sharper bracket then pays.
         waves = 3 if n > 600 * width**0.5 else 5
         self.filter = Filter.of(divergence, rows, waves) if n >= FEW_ROWS else None
-        if self.filter is None:
-            return
-        lifting = self.filter.lifting
-        # Among few rows, ranking costs as much as the scan. A float64 copy makes it cheap.
-        if lifting.is_exact and k * self.rates.per_term > _RANKING_SHARE * _scan_cost(
-            n, lifting.depth
-        ):
-            self._lifted = lifting.lift_all(rows, 1)
-        self._coded = self.filter.code(rows, 1, self._lifted)
-        self._spare = self._spare_candidates(self.filter, min(k + 1, n))
+        if self.filter is not None:
+            self._coded = self.filter.code(rows, 1)
+            self._spare = self._spare_candidates(self.filter, min(k + 1, n))
+
+    @cached_property
+    def _lifted(self) -> Lifted:
+        assert self.filter is not None
+        return self.filter.lifting.lift_all(self._rows, 1)
+
+    def _ranks_by_products(self, lifting: Lifting, count: int, k: int) -> bool:
+        """Among few rows ranking costs as much as the scan. A batch repays a float64 copy then."""
+        n, by_term = len(self._rows), k * self.rates.per_term
+        return lifting.is_exact and 4 * count * k > n and 4 * by_term > _scan_cost(n, lifting.depth)
 
     def _spare_candidates(self, filter: Filter, k: int) -> float:
         """How many candidates some of the rows, as queries, have besides their k nearest."""
@@ -87,8 +89,10 @@ class Brute:
         # Shorter lists cost less than looking for groups among them does.
         longest = 2 * k + 32 + int((1e6 / count + n / 2) / self.rates.per_term)
 
+        rows = self._lifted if self._ranks_by_products(filter.lifting, count, k) else None
+
         def rank_lists(block: slice) -> list[tuple[np.ndarray, np.ndarray]]:
-            lifted = self._lifted and filter.lifting.lift_all(queries[block], 0)
+            lifted = rows and filter.lifting.lift_all(queries[block], 0)
             coded, own = filter.code(queries[block], 0, lifted), Found(*found.part(block))
             lists = run_tasks(
                 lambda part: filter.shortlist(coded, self._coded, k, limit, part, longest), parts
@@ -98,7 +102,7 @@ class Brute:
                 i, j = (np.concatenate([listed[side] for listed in lists]) for side in (0, 1))
                 order = np.argsort(i, kind="stable")
                 i, j = i[order], j[order]
-            products = lifted and self._lifted and Products(filter.lifting, lifted, self._lifted)
+            products = rows and lifted and Products(filter.lifting, lifted, rows)
             pairs = Pairs(self._divergence, queries[block], self._rows)
             own.tally(pairs.rank(i, j, own.values, own.ids, products, TOLERANCE[queries.dtype]))
             return [(listed.crowded + block.start, listed.marks) for listed in lists]
@@ -130,7 +134,11 @@ class Brute:
         if self.filter is None:
             return math.inf
         n, depth, rates = self._rows.shape[0], self.filter.lifting.depth, self.rates
-        per_value = 0.3 * depth if self._lifted else rates.per_term
+        per_value = (
+            0.3 * depth
+            if self._ranks_by_products(self.filter.lifting, count, k)
+            else rates.per_term
+        )
         ranking = 1.3 * selection_cost(n, k) + k * (per_value + 150)
         ranking += min(self._spare * per_value, self._ranking_spare(count))
         each = rates.per_row + 2 * depth + _scan_cost(n, depth) + ranking
@@ -154,9 +162,9 @@ def _tasks(count: int, n: int, depth: int, ranking: int) -> tuple[list[slice], l
     """
     each = n * depth + 200 * ranking
     # Each block reads all rows. Where those are long, that costs more than an uneven finish.
-    least = max(2 * _LEAST_WORK / each + HEIGHT, count / thread_count() if depth > 4096 else 0)
+    least = max(2 * _LEAST_WORK / each, 2.1 * HEIGHT, count / thread_count() if depth > 4096 else 0)
     blocks = shares(count, least, min(_MOST_WORK / each, 384, 2**22 / depth), HEIGHT)
     # One query alone takes about four times its share of a strip.
     worth = 2 ** int(math.log2(1 + n * depth * (count + 3) / _LEAST_WORK) / 2)
-    parts = min(worth, 16 if count <= 2 * HEIGHT else 32 * HEIGHT // count or 1)
+    parts = min(worth, 16 if count <= 4 * HEIGHT else 32 * HEIGHT // count or 1)
     return blocks, spans(n, -(-n // (parts * WIDTH)) * WIDTH)

@@ -46,7 +46,7 @@ class Outcome(NamedTuple):
 
 
 class _Recipe(NamedTuple):
-    """What `_block` needs of a compiled form, for rows of one width."""
+    """What `_block` needs of a compiled form, for rows of one width. It travels as an array."""
 
     # Addresses of routines, and the link's handle or 0.
     pack_left: int
@@ -148,7 +148,7 @@ class CompiledForm:
         counts = *addresses, *shape, left.group, right.group, *self._lanes, 1 + len(constants[0])
         level, parameter = form.level(width)
         numbers = np.concatenate([[form.scale], *constants])
-        return np.full((1, DEPTH), level), parameter, _Recipe._make(counts), numbers
+        return np.full((1, DEPTH), level), parameter, np.array(_Recipe._make(counts)), numbers
 
 
 @kernel
@@ -162,7 +162,7 @@ def _blocks(
     sample_only: bool,
     references: np.ndarray,
     parameter: float,
-    recipe: _Recipe,
+    recipe: np.ndarray,
     constants: np.ndarray,
     *window: Any,
 ) -> tuple[float, bool, bool]:
@@ -206,7 +206,7 @@ def _block(
     thresholds: tuple[np.ndarray, np.ndarray],
     reference: np.ndarray,
     parameter: float,
-    recipe: _Recipe,
+    recipe: np.ndarray,
     constants: np.ndarray,
     window: tuple[Any, ...],
 ) -> tuple[bool, bool]:

@@ -51,10 +51,10 @@ def pairwise(
             "write pairwise(X, divergence='js') or pairwise(X, Y, 'js')"
         )
     divergence = catalogue.divergence(divergence)
-    X, Y = (unwrapped(X, "X"),) * 2 if Y is X else (unwrapped(X, "X"), unwrapped(Y, "Y"))
+    X, Y = unwrapped(X, "X"), None if Y is X else Y
     divergence.domain.check_labels(X, "X")
     left = right = as_rows(X, "X")
-    if Y is not None and Y is not X:
+    if Y is not None:
         Y = aligned(X, Y, ("X", "Y"), axes=(-1,))
         divergence.domain.check_labels(Y, "Y")
         left, right = alike(left, as_rows(Y, "Y"), ("X", "Y"))

@@ -20,6 +20,7 @@ from infobench.tiles.fast import SAMPLE, CompiledForm
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 # Besides the work on coordinates: for a value by a form, a pair by the term, and a tile.
 _VALUE_COST, _PAIR_COST, TILE_COST = 0.3, 20.0, 1.5e4
+_MEAN_COST = 4e3
 # A tile takes a fraction of a second, and its packed rows a few megabytes.
 _LONGEST_TILE, _TALLEST_TILE = 3e8, 1 << 13
 # The most values in a tile: one that is read again from the cache, and one written in place.
@@ -137,10 +138,11 @@ class _Planner:
             if fits and shape[0] <= _TALLEST_TILE and not pays:
                 break
             shape, count = halves, count * parts
-        # A centred form leaves fewer pairs to repair, so it wins a near tie.
+        # A centred form needs the mean first, but leaves fewer pairs to repair.
         area = shape[0] * shape[1]
         costs = {
-            a: a.cost(*shape, width) + 0.03 * area * (not a.form.is_centred) for a in self._attempts
+            a: a.cost(*shape, width) + (_MEAN_COST if a.form.is_centred else 0.03 * area)
+            for a in self._attempts
         }
         ranked = sorted(costs, key=costs.__getitem__)
         attempts = {a: costs[a] for a in ranked if costs[a] < area * pair_cost + 3 * TILE_COST}

@@ -1,5 +1,6 @@
 """What dense and sparse tiles share: the acceptance test, and the repair of what fails it."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -70,7 +71,8 @@ class Source:
             rows, columns = i + tile.rows.start, j + tile.columns.start
             exact = self._divergence.of_pairs(*self._rows, rows, columns)
             _put(array, top, first, i, j, exact)
-        cap_tile(window, self._divergence.maximum, self._rows[0], tile.rows)
+        if self._divergence.maximum < math.inf:
+            cap_tile(window, self._divergence.maximum, self._rows[0], tile.rows)
 
     def forget(self, position: int) -> None:
         """Drop what is kept for the left (0) or right (1) rows."""
