@@ -21,6 +21,7 @@ from infobench.divergences.probing import (
     derivative,
     expansion_at_one,
 )
+from infobench.divergences.ratios import ratio_forms
 from infobench.divergences.record import Divergence
 from infobench.divergences.sums import TermSum
 from infobench.kernels.bisection import bisect
@@ -253,8 +254,12 @@ def f_divergence(
     largest = float(at_zero - at_one + slope_at_infinity)
     build = partial(f_divergence, at_zero=at_zero, slope_at_infinity=slope_at_infinity, name=name)
     recipe = (build, (function.portable,))
-    stages = (TermSum(Pointwise(term)),)
-    return Divergence(name, SIMPLEX, stages, monotone=True, maximum=largest, recipe=recipe)
+    total = TermSum(Pointwise(term))
+    forms = ratio_forms(function, total.term, (-tangent, tangent - at_one))
+    cost = max([Divergence.term_cost, *(form.entry_cost + 3 * form.cost for form in forms)])
+    return Divergence(
+        name, SIMPLEX, (total,), forms, cost, monotone=True, maximum=largest, recipe=recipe
+    )
 
 
 def _tail(function: Scalar) -> Callable[[Lanes, Lanes], Lanes]:

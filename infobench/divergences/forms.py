@@ -89,6 +89,8 @@ class Form:
     has_float32: bool = True
     # If the parts can be computed in float32 too, for a float32 product: the `offset_error` then.
     float32_error: float | None = None
+    # Whether it is for float32 products alone, with a bound that covers rounding float64 rows.
+    is_rough: bool = False
 
 
 def _underflow_error(dtype: np.dtype, depth: int, rounding: float) -> float:

@@ -16,6 +16,7 @@ from infobench.search.found import Found, probes_of
 from infobench.search.heaps import NOBODY, offer_all, selection_cost, sort_heaps
 from infobench.search.lifting import Lifted, Lifting, Products
 from infobench.search.pairs import Pairs
+from infobench.search.rough import by_rough_tiles, rough_tiles_pay
 from infobench.search.scan import HEIGHT, WIDTH
 from infobench.search.tiled import by_tiles
 from infobench.tiles.plans import rates_for
@@ -70,7 +71,10 @@ class Brute:
     def search(self, queries: Rows, k: int, limit: float, eps: float) -> Found:
         count, (n, width) = queries.shape[0], self._rows.shape
         if self.filter is None or self._time_by_tiles(count, k) < self._time_by_filter(count, k):
-            return by_tiles(Pairs(self._divergence, queries, self._rows), k, limit, self._inverted)
+            pairs, is_dense = Pairs(self._divergence, queries, self._rows), not is_sparse(queries)
+            if is_dense and rough_tiles_pay(self._divergence, self.rates, count, n, k):
+                return by_rough_tiles(pairs, k, limit)
+            return by_tiles(pairs, k, limit, self._inverted)
         found = Found.empty(count, k, limit)
         found.work[:, 0] = n
         # A round's marks take at most 32 MB, or as much as the rows do.

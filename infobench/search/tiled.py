@@ -32,7 +32,7 @@ def by_tiles(
     def least(queries: Rows, *settings: Any) -> tuple[np.ndarray, np.ndarray]:
         sides = divergence, queries, rows
         source = SparseTiles(*sides, inverted) if inverted else tile_source(*sides)
-        return _least(source, (queries.shape[0], rows.shape[0]), *settings)
+        return least_of(source, (queries.shape[0], rows.shape[0]), *settings)
 
     values, ids = least(pairs.queries, k + 1, limit * _NEAR)
     tied, work = _near_ties(values, ids, limit), np.zeros((len(ids), 3), np.intp)
@@ -61,7 +61,7 @@ def by_tiles(
     return found
 
 
-def _least(
+def least_of(
     source: Source, shape: tuple[int, int], k: int, limit: float, ceilings: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each query's k least values and their rows. Values up to its ceiling, if any, count as 0."""

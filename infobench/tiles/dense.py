@@ -20,10 +20,12 @@ _TOLERATED, _PENALTY = 0.08, 2.5
 
 
 class DenseTiles(Source):
-    def __init__(self, divergence: Divergence, X: Rows, Y: Rows, in_place: bool) -> None:
+    def __init__(
+        self, divergence: Divergence, X: Rows, Y: Rows, in_place: bool, rough: bool = False
+    ) -> None:
         super().__init__(divergence, X, Y)
         (n, self._width), m = X.shape, Y.shape[0]
-        self._plan = plan_for(divergence, X.dtype, n, m, self._width, X is Y, in_place)
+        self._plan = plan_for(divergence, X.dtype, n, m, self._width, X is Y, in_place, rough)
         self.tile_shape = self._plan.tile_shape
 
     def _estimate(self, tile: Tile, window: Window) -> Pending | None:

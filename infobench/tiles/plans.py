@@ -33,10 +33,10 @@ class Attempt:
     """A form and the precision of its product. It is compiled when it is first used."""
 
     def __init__(
-        self, divergence: Divergence, form: Form, dtype: np.dtype, given: np.dtype
+        self, divergence: Divergence, form: Form, dtype: np.dtype, given: np.dtype, rough: bool
     ) -> None:
         self.form, self._dtype = form, dtype
-        source = _FLOAT64 if divergence.factor else given
+        source = _FLOAT64 if divergence.factor or rough else given
         self._recipe = form, divergence.swapped, divergence.poles, source, dtype, given
 
     @cached_property
@@ -86,7 +86,9 @@ def rates_for(divergence: Divergence, width: int) -> Rates:
     return Rates(plan.pair_cost, min(per_pair), max(per_row))
 
 
-_planners: WeakKeyDictionary[Divergence, dict[np.dtype, _Planner]] = WeakKeyDictionary()
+_planners: WeakKeyDictionary[Divergence, dict[tuple[np.dtype, bool], _Planner]] = (
+    WeakKeyDictionary()
+)
 
 
 def plan_for(
@@ -97,23 +99,28 @@ def plan_for(
     width: int,
     square: bool = False,
     in_place: bool = False,
+    rough: bool = False,
 ) -> Plan:
-    """For n × m pairs of rows. With `square`, tiles are, so that half of them can be skipped."""
+    """For n × m pairs of rows. With `square`, tiles are, so that half of them can be skipped.
+
+    With `rough`, float64 rows get only the accuracy that is promised for float32.
+    """
     planners = _planners.setdefault(divergence, {})
-    if dtype not in planners:
-        planners[dtype] = _Planner(divergence, dtype)
-    return planners[dtype].plan(n, m, width, square, _LARGEST_TILE[in_place])
+    if (dtype, rough) not in planners:
+        planners[dtype, rough] = _Planner(divergence, _FLOAT32 if rough else dtype, rough)
+    return planners[dtype, rough].plan(n, m, width, square, _LARGEST_TILE[in_place])
 
 
 class _Planner:
     """It must not refer to the divergence, or that would never be freed."""
 
-    def __init__(self, divergence: Divergence, given: np.dtype) -> None:
+    def __init__(self, divergence: Divergence, given: np.dtype, rough: bool) -> None:
         self._term_cost = divergence.term_cost
         self._attempts = [
-            Attempt(divergence, form, dtype, given)
+            Attempt(divergence, form, dtype, given, rough)
             for form in divergence.forms
             for dtype in [_FLOAT32] * (given == _FLOAT32 and form.has_float32) + [_FLOAT64]
+            if (not form.is_rough if dtype == _FLOAT64 else form.is_rough or not rough)
         ]
         suited = [attempt for attempt in self._attempts if attempt.form.suits_clumps]
         self._for_clumps = suited[-1] if suited else None

@@ -17,6 +17,7 @@ GENERATORS = {
     "log": lambda library: lambda t: t * library.log(t),
     "power": lambda library: lambda t: (t**1.5 - 1) / 0.75,
     "log-of-sum": lambda library: lambda t: t * library.log(t) - (1 + t) * library.log((1 + t) / 2),
+    "rational": lambda library: lambda t: (t - 1) ** 2 / (t + 1),
     "abs": lambda library: lambda t: abs(t - 1) / 2,
 }
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import special
 from scipy.sparse import csr_array
 
 import infobench as ib
@@ -24,6 +25,7 @@ TWINS = {
     "logistic": ib.bregman(
         lambda x: x * math.log(x) + (1 - x) * math.log1p(-x), lambda x: math.log(x / (1 - x))
     ),
+    "beta:1": ib.bregman(lambda x: special.xlogy(x, x) - x, np.log),
     "kl": ib.f_divergence(lambda t: t * math.log(t)),
     "reverse:kl": ib.f_divergence(lambda t: -math.log(t)),
     "reverse:chi_square": ib.f_divergence(lambda t: t**-1 - 1),
@@ -112,7 +114,7 @@ def test_unfit_functions_are_refused(build, message):
 
 
 def test_lambdas_pickle():
-    for D in (own_kl.reversed, TWINS["kl"]):
+    for D in (own_kl.reversed, TWINS["kl"], ib.f_divergence(lambda t: special.xlogy(t, t))):
         copy = pickle.loads(pickle.dumps(D))
         assert copy([0.5, 0.5], [0.1, 0.9]) == D([0.5, 0.5], [0.1, 0.9])
 
@@ -135,6 +137,11 @@ def _helper(x):
         (lambda x: x * math.log(x) if x > 0 else 0.0, True),
         (lambda x: np.exp(-x) + np.float64(2) * x**1.5 - 1 / abs(x) ** 3, True),
         (lambda x: max(x, 2.0) + (x > 1) * math.log1p(x) + (3.0 if x != 2 else math.log(2)), True),
+        (lambda x: special.xlogy(x, x) + special.xlog1py(x - 1, x), True),
+        (lambda x: special.entr(x), True),
+        (lambda x: np.maximum(x, 1.0) - np.minimum(0.4, np.negative(x)), True),
+        (lambda x: np.power(x, 2.5) + math.pow(x, -0.5) + math.log10(x), True),
+        (lambda x: 2.0**x if np.float64(1) > x else 1.0, True),
         (lambda x: math.cosh(x), False),
         (lambda x: 2.0**x + _helper(x), False),
     ],
@@ -144,6 +151,15 @@ def test_tracing_agrees_with_numba(function, vectorised):
     x = np.array([-1e300, -2, -0.5, 0, 1e-310, 0.3, 1, 2, 50, np.inf, np.nan])
     assert own.is_vectorised == vectorised
     np.testing.assert_allclose(Pointwise(lambda a, _: own(a))(x), list(map(own.at, x)), rtol=1e-13)
+
+
+@pytest.mark.parametrize("name", ["xlogy", "xlog1py", "entr"])
+def test_scipys_functions_are_as_in_scipy(name):
+    known, x = getattr(special, name), [-2, -1, -0.5, 0, 1e-310, 0.3, 1, 50, np.inf, np.nan]
+    functions = [lambda x: known(x, x), lambda x: known(0, x), lambda x: known(x, 0)]
+    for function in [lambda x: known(x)] if name == "entr" else functions:
+        own = UserFunction(function, "f")
+        np.testing.assert_allclose(list(map(own.at, x)), list(map(function, x)), rtol=1e-14)
 
 
 @pytest.mark.parametrize(
