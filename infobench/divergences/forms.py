@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from infobench.divergences.sums import Link
+from infobench.kernels import costs
 from infobench.kernels.lanes import Lanes, fma
 from infobench.kernels.microkernel import Product
 from infobench.kernels.pointwise import Pointwise
@@ -13,8 +14,6 @@ from infobench.kernels.products import DOT, PackedMatrix
 
 # The relative error of a term or a feature in float64, and of one that goes through exp(r·ln x).
 FORMULA_ERROR, POWER_ERROR = 1e-14, 2e-13
-# Nanoseconds for a multiply-add in a product.
-DOT_COST = 0.042
 
 
 @dataclass(frozen=True)
@@ -118,7 +117,7 @@ def centred(
     return Form(
         DOT,
         (Side(left, term), Side(right, term.reversed)),
-        DOT_COST * len(left),
+        costs.MULTIPLY_ADD * len(left),
         entry_cost,
         scale,
         offset_error=2 * error,
@@ -140,7 +139,7 @@ def expanded(
     return Form(
         DOT,
         (left, right),
-        DOT_COST * len(left.features),
+        costs.MULTIPLY_ADD * len(left.features),
         entry_cost,
         scale,
         offset_error=error,

@@ -10,10 +10,11 @@ import numpy as np
 lazy from scipy.spatial.distance import cdist
 
 from infobench.divergences.bregman import sqeuclidean
-from infobench.divergences.forms import DOT_COST, Factor
+from infobench.divergences.forms import Factor
 from infobench.divergences.generators import QuadraticGenerator
 from infobench.divergences.record import Divergence
 from infobench.divergences.sums import WholeRows
+from infobench.kernels import costs
 from infobench.kernels.blas import single_threaded_blas
 from infobench.kernels.products import PackedMatrix
 from infobench.rows.containers import (
@@ -63,7 +64,7 @@ def sqmahalanobis(A: Any) -> Divergence:
         replace(REALS, labels=tuple(A.columns)) if labels_along(A, -1) is not None else REALS,
         (WholeRows(partial(_squared_norm, factor.packed)),),
         sqeuclidean.forms,
-        term_cost=3.0 + DOT_COST * factor.matrix.shape[1],
+        term_cost=3.0 + costs.MULTIPLY_ADD * factor.matrix.shape[1],
         symmetric=True,
         centroid="mean",
         factor=factor,

@@ -7,11 +7,12 @@ from functools import lru_cache
 
 from infobench.divergences.bregman import kl
 from infobench.divergences.f_divergences import sqhellinger
-from infobench.divergences.forms import DOT_COST, Form, Side
+from infobench.divergences.forms import Form, Side
 from infobench.divergences.log_sums import LogSumExp, log_sum_form
 from infobench.divergences.powers import POWER_COST, alpha_parts, checked_order, power_feature
 from infobench.divergences.record import Divergence
 from infobench.divergences.sums import LARGEST_WEIGHT, Link, Stage, TermSum
+from infobench.kernels import costs
 from infobench.kernels.elementary import log1p, log_ratio, power, power_parts
 from infobench.kernels.lanes import Lanes, where
 from infobench.kernels.pointwise import Pointwise
@@ -57,7 +58,7 @@ def _renyi_record(
         affinity = Pointwise(_affinity_term, (*power_parts(orders[0]), *power_parts(orders[1])))
         rescue = overlap = TermSum(affinity, apart)
         left, right = (Side((power_feature(order, _LIFT),)) for order in orders)
-        forms += (Form(DOT, (left, right), DOT_COST, POWER_COST, link=apart),)
+        forms += (Form(DOT, (left, right), costs.MULTIPLY_ADD, POWER_COST, link=apart),)
     elif r <= 1e9:  # past this, a mass from the rows' own sums might not be positive
         forms += (log_sum_form(r),)
     stages = (TermSum(term, close), rescue)

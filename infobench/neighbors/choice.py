@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 
 from infobench.divergences.record import Divergence
+from infobench.kernels import costs
 from infobench.neighbors.surrogates import Builder, plain_sum, through_plain_sum
 from infobench.neighbors.trees import Tree
 from infobench.neighbors.vafile import VAFile
 from infobench.rows.inputs import Rows, is_sparse
 from infobench.search.brute import Brute
 from infobench.search.found import Found, Method, probes_of
-from infobench.search.heaps import selection_cost
 
 _BUILDERS: dict[str, Builder] = {
     "balltree": partial(Tree, has_balls=True),
@@ -86,20 +86,21 @@ class Auto:
         return self._tree if is_faster else self._brute
 
     def _tree_time(self, count: int, k: int) -> float:
-        """In nanoseconds. The constants are fitted to timings over n, d and the batch's size."""
+        """In nanoseconds. The exponents, which say how the work grows with k, are fitted."""
         (n, width), growth = self._shape, (k + 1) / (self._k + 1)
         examined, exact, bounded = self._tree_work
         examined, bounded = min(examined * growth**0.4, n), min(bounded * growth**0.3, n / 32)
         exact, term = min(exact * growth**0.8, examined), self._brute.rates.per_term
-        each = 0.7 * selection_cost(4 * k, k) + exact * (8 + 0.4 * term)
-        each += bounded * 1.5 * (width if self._depth == width else term)
-        each += examined * (0.5 + 0.018 * self._depth) if self._depth else 0
-        fixed = 1e4 + 3e4 * (0.5 * (count > 1) + (self._depth > width) + self._has_surrogate)
+        each = 0.7 * costs.selection(4 * k, k) + exact * (costs.LEAF_VALUE + 0.4 * term)
+        each += bounded * costs.BOX_COORDINATE * (width if self._depth == width else term)
+        each += examined * (costs.LEAF_ROW + costs.LEAF_CODE * self._depth) if self._depth else 0
+        steps = 0.5 * (count > 1) + (self._depth > width) + self._has_surrogate
+        fixed = costs.TREE_START + costs.TREE_PREPARATION * steps
         return fixed + (each if count == 1 else _on_two_threads(count * each))
 
 
 def _on_two_threads(work: float) -> float:
-    return min(work, work / 2 + 4e5)
+    return min(work, work / 2 + costs.THREAD_START)
 
 
 def _has_near_neighbours(brute: Brute, divergence: Divergence, rows: np.ndarray, k: int) -> bool:

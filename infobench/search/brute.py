@@ -7,13 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from infobench.divergences.record import Divergence
+from infobench.kernels import costs
 from infobench.kernels.threads import run_tasks, shares, spans, thread_count
 from infobench.rows.entries import take
 from infobench.rows.inputs import Rows, is_sparse
 from infobench.search.crowds import Crowds, group_cost
 from infobench.search.filter import FEW_ROWS, Filter
 from infobench.search.found import Found, probes_of
-from infobench.search.heaps import NOBODY, offer_all, selection_cost, sort_heaps
+from infobench.search.heaps import NOBODY, offer_all, sort_heaps
 from infobench.search.lifting import Lifted, Lifting, Products
 from infobench.search.pairs import Pairs
 from infobench.search.rough import by_rough_tiles, rough_tiles_pay
@@ -54,7 +55,7 @@ class Brute:
     def _ranks_by_products(self, lifting: Lifting, count: int, k: int) -> bool:
         """Among few rows ranking costs as much as the scan. A batch repays a float64 copy then."""
         n, by_term = len(self._rows), k * self.rates.per_term
-        return lifting.is_exact and 4 * count * k > n and 4 * by_term > _scan_cost(n, lifting.depth)
+        return lifting.is_exact and 4 * count * k > n and 4 * by_term > costs.scan(n, lifting.depth)
 
     def _spare_candidates(self, filter: Filter, k: int) -> float:
         """How many candidates some of the rows, as queries, have besides their k nearest."""
@@ -91,7 +92,7 @@ class Brute:
         (count, k), (n, width), lock = found.values.shape, self._rows.shape, threading.Lock()
         blocks, parts = _tasks(count, n, filter.lifting.depth + 8, k * (width + 120))
         # Shorter lists cost less than looking for groups among them does.
-        longest = 2 * k + 32 + int((1e6 / count + n / 2) / self.rates.per_term)
+        longest = 2 * k + 32 + int((costs.GROUPS_START / count + n / 2) / self.rates.per_term)
 
         rows = self._lifted if self._ranks_by_products(filter.lifting, count, k) else None
 
@@ -132,31 +133,29 @@ class Brute:
         n = self._rows.shape[0]
         # Clumps that crowd the filter need a second pass in tiles too, unless one is all rows.
         repair = self._ranking_spare(count) * (1 - self._spare / n)
-        return self.rates.of_tiles(count, n) + count * (0.3 * n + selection_cost(n, k) + repair)
+        return self.rates.of_tiles(count, n) + count * (
+            costs.OFFERED_VALUE * n + costs.selection(n, k) + repair
+        )
 
     def _time_by_filter(self, count: int, k: int) -> float:
         if self.filter is None:
             return math.inf
         n, depth, rates = self._rows.shape[0], self.filter.lifting.depth, self.rates
         per_value = (
-            0.3 * depth
+            costs.vector(costs.PRODUCT_OF_ROWS * depth)
             if self._ranks_by_products(self.filter.lifting, count, k)
             else rates.per_term
         )
-        ranking = 1.3 * selection_cost(n, k) + k * (per_value + 150)
+        ranking = 1.3 * costs.selection(n, k) + k * (per_value + costs.CANDIDATE)
         ranking += min(self._spare * per_value, self._ranking_spare(count))
-        each = rates.per_row + 2 * depth + _scan_cost(n, depth) + ranking
-        return 8e4 + 0.03 * n * depth + count * each
+        each = rates.per_row + costs.vector(costs.CODING * depth) + costs.scan(n, depth) + ranking
+        return costs.FILTER_START + costs.FETCHED_CODE * n * depth + count * each
 
     def _ranking_spare(self, count: int) -> float:
         """For each query, if those in a clump of candidates are its share of them all."""
         group = max(count * self._spare / self._rows.shape[0], 1)
         together = group_cost(self.rates, group, self._spare) / group
         return min(self._spare * self.rates.per_term, together)
-
-
-def _scan_cost(n: int, depth: int) -> float:
-    return n * (0.03 + 0.012 * depth)
 
 
 def _tasks(count: int, n: int, depth: int, ranking: int) -> tuple[list[slice], list[slice]]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from infobench.kernels import costs
 from infobench.kernels.threads import spans
 from infobench.tiles.pending import set_bits
 from infobench.tiles.plans import Rates
@@ -67,7 +68,7 @@ class Crowds:
 
 def group_cost(rates: Rates, queries: float, rows: float) -> float:
     """Nanoseconds to find a group, to gather its rows and to rank them."""
-    return 2e5 + 1.3 * rates.of_tiles(queries, rows)
+    return costs.GROUP_START + 1.3 * rates.of_tiles(queries, rows)
 
 
 def _counts(marks: np.ndarray) -> np.ndarray:

@@ -1,7 +1,5 @@
 """The k smallest (value, id) pairs of each query, as rows of max-heaps."""
 
-import math
-
 import numpy as np
 
 from infobench.kernels.compile import kernel
@@ -17,11 +15,6 @@ def empty_heaps(count: int, k: int, limit: float) -> tuple[np.ndarray, np.ndarra
     values.fill(limit)  # np.full takes three times as long for one query
     ids.fill(NOBODY)
     return values, ids
-
-
-def selection_cost(n: float, k: int) -> float:
-    """Nanoseconds to keep and sort the k least of n values that come in random order."""
-    return 9 * math.log2(k + 1) * k * (2 + math.log(max(n / k, 1)))
 
 
 @kernel

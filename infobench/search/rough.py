@@ -3,8 +3,9 @@
 import numpy as np
 
 from infobench.divergences.record import Divergence
+from infobench.kernels import costs
 from infobench.search.found import Found
-from infobench.search.heaps import NOBODY, offer_all, sort_heaps
+from infobench.search.heaps import NOBODY, sort_heaps
 from infobench.search.pairs import Pairs
 from infobench.search.tiled import by_tiles, least_of
 from infobench.tiles.dense import DenseTiles
@@ -19,7 +20,7 @@ _SPARE = 6
 
 def rough_tiles_pay(divergence: Divergence, rates: Rates, count: int, n: int, k: int) -> bool:
     """Whether half the cost of the products is more than that of the candidates' exact values."""
-    ranking = 5e4 + count * (k + _SPARE) * rates.per_term
+    ranking = costs.FILTER_START + count * (k + _SPARE) * rates.per_term
     has_form = any(form.is_rough for form in divergence.forms)
     return has_form and count * n * rates.per_pair / 2 > ranking
 
@@ -33,10 +34,8 @@ def by_rough_tiles(pairs: Pairs, k: int, limit: float) -> Found:
     source = DenseTiles(*sides, in_place=False, rough=True)
     rough, ids = least_of(source, (count, n), k + _SPARE, limit * _WIDER)
     found, (i, places) = Found.empty(count, k, limit), np.nonzero(ids != NOBODY)
-    i, j = i.copy(), ids[i, places]
-    offer_all(found.values, found.ids, i, pairs(i, j), j)
+    found.tally(pairs.rank(i.copy(), ids[i, places], found.values, found.ids))
     sort_heaps(found.values, found.ids)
     found.work[:, 0] = n
-    found.tally(i)
     found.unsure[:] = (ids[:, -1] != NOBODY) & (rough[:, -1] / _WIDER <= found.values[:, -1])
     return found

@@ -4,14 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from infobench.kernels import costs
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.threads import run_tasks, shares
 from infobench.tiles.pending import Pending, bit_count, bit_places
 
 # In place of `bounds`: all rows together.
 WHOLE = np.empty((0, 2), np.intp)
-# Nanoseconds to find a clump and to start on it.
-CLUMP_COST = 4e3
 # So many rows of each side give a rough mean.
 _ROUGH = 16
 _ENTRIES_PER_TASK = 1 << 19
@@ -67,7 +66,7 @@ def _clumps(
         for i in range(height):
             leader = i if counts[i] > counts[leader] else leader
         size, last, covered = counts[leader], first, 0
-        if size * height * per_lacking <= CLUMP_COST or start + size > len(columns):
+        if size * height * per_lacking <= costs.CLUMP_START or start + size > len(columns):
             break
         for i in range(height):
             shared = 0
@@ -75,7 +74,9 @@ def _clumps(
                 shared += bit_count(bits[i, word] & bits[leader, word])
             if 2 * shared > counts[i] and 32 * shared > size:
                 rows[last], counts[i], last, covered = i, 0, last + 1, covered + shared
-        cost = CLUMP_COST + (last - first) * size * per_pair + (last - first + size) * per_row
+        cost = (
+            costs.CLUMP_START + (last - first) * size * per_pair + (last - first + size) * per_row
+        )
         if cost < covered * per_lacking:
             bit_places(bits[leader], columns, start)
             bounds[found + 1, 0], bounds[found + 1, 1] = last, start + size

@@ -5,12 +5,13 @@ import threading
 import numpy as np
 
 from infobench.divergences.record import Divergence
+from infobench.kernels import costs
 from infobench.kernels.compile import readonly
 from infobench.rows.inputs import Rows, as_dense
-from infobench.tiles.clumps import CLUMP_COST, clumps_among, means_of
+from infobench.tiles.clumps import clumps_among, means_of
 from infobench.tiles.fast import Block, Outcome
 from infobench.tiles.pending import Pending
-from infobench.tiles.plans import TILE_COST, Attempt, plan_for
+from infobench.tiles.plans import Attempt, plan_for
 from infobench.tiles.poles import mark_infinite
 from infobench.tiles.tile import Source, Tile, margin
 from infobench.tiles.window import NO_SKEW, Window
@@ -41,7 +42,10 @@ class DenseTiles(Source):
         while self._fills_clumps(tile, pending):
             pass
         for attempt, cost in self._plan.attempts.items():
-            if attempt is not used and 2 * cost + TILE_COST < pending.count * self._plan.pair_cost:
+            if (
+                attempt is not used
+                and 2 * cost + costs.TILE_START < pending.count * self._plan.pair_cost
+            ):
                 found = np.empty(tile.shape)
                 attempt.compiled(left, right, Window(found, 0, 0, *tile.shape, tile.skew))
                 rows, columns = map(np.arange, tile.shape)
@@ -66,11 +70,11 @@ class DenseTiles(Source):
     def _fills_clumps(self, tile: Tile, pending: Pending) -> bool:
         """Take each tight clump alone, around its own mean; tell if that did much."""
         attempt, pair_cost = self._plan.for_clumps, self._plan.pair_cost
-        if pending.count * pair_cost < 4 * TILE_COST + CLUMP_COST:
+        if pending.count * pair_cost < 4 * costs.TILE_START + costs.CLUMP_START:
             return False
         rates = attempt.rates(self._width) if attempt else (1.0, float(self._width))
         rows, columns, bounds, lacking = clumps_among(pending, pair_cost, *rates)
-        if lacking * pair_cost < 4 * TILE_COST:
+        if lacking * pair_cost < 4 * costs.TILE_START:
             return False
         X = as_dense(self._rows[0][tile.rows.start + rows])
         Y = as_dense(self._rows[1][tile.columns.start + columns])

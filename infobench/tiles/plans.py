@@ -1,7 +1,7 @@
 """What a dense matrix will cost: which forms to try in which order, and how to cut it up.
 
-Costs are rough nanoseconds on one thread. They depend on shapes alone, so results do not depend
-on timings or on the thread count.
+Costs depend on shapes and the kind of processor alone, so results do not depend on timings or on
+the thread count.
 """
 
 import math
@@ -14,13 +14,11 @@ import numpy as np
 
 from infobench.divergences.forms import Form
 from infobench.divergences.record import Divergence
+from infobench.kernels import costs
 from infobench.kernels.products import BLOCK
 from infobench.tiles.fast import SAMPLE, CompiledForm
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-# Besides the work on coordinates: for a value by a form, a pair by the term, and a tile.
-_VALUE_COST, _PAIR_COST, TILE_COST = 0.3, 20.0, 1.5e4
-_MEAN_COST = 4e3
 # A tile takes a fraction of a second, and its packed rows a few megabytes.
 _LONGEST_TILE, _TALLEST_TILE = 3e8, 1 << 13
 # The most values in a tile: one that is read again from the cache, and one written in place.
@@ -46,8 +44,9 @@ class Attempt:
     def rates(self, width: int) -> tuple[float, float]:
         """The cost for each pair, and for each row."""
         form, share = self.form, self._dtype.itemsize / 8
-        per_pair = _VALUE_COST + (form.link.cost if form.link else 0) + width * form.cost * share
-        return per_pair, width * form.entry_cost * (share if form.float32_error else 1)
+        per_pair = costs.VALUE + (form.link.cost if form.link else 0) + width * form.cost * share
+        per_row = width * form.entry_cost * (share if form.float32_error else 1)
+        return costs.vector(per_pair), costs.vector(per_row)
 
     def cost(self, n: int, m: int, width: int) -> float:
         product, (per_pair, per_row) = self.form.product, self.rates(width)
@@ -75,7 +74,7 @@ class Rates(NamedTuple):
 
     def of_tiles(self, n: float, m: float) -> float:
         by_form = max(n, 4) * m * self.per_pair + (n + m) * self.per_row
-        return TILE_COST + min(n * m * self.per_term, by_form)
+        return costs.TILE_START + min(n * m * self.per_term, by_form)
 
 
 def rates_for(divergence: Divergence, width: int) -> Rates:
@@ -115,7 +114,7 @@ class _Planner:
     """It must not refer to the divergence, or that would never be freed."""
 
     def __init__(self, divergence: Divergence, given: np.dtype, rough: bool) -> None:
-        self._term_cost = divergence.term_cost
+        self._term_cost = costs.vector(divergence.term_cost)
         self._attempts = [
             Attempt(divergence, form, dtype, given, rough)
             for form in divergence.forms
@@ -127,11 +126,11 @@ class _Planner:
         self.plan = lru_cache(maxsize=64)(self._plan)
 
     def _plan(self, n: int, m: int, width: int, square: bool, largest: int) -> Plan:
-        pair_cost = _PAIR_COST + self._term_cost * width
+        pair_cost = costs.PAIR + self._term_cost * width
 
         def cost(height: int, length: int) -> float:
             by_forms = (attempt.cost(height, length, width) for attempt in self._attempts)
-            return TILE_COST + min([height * length * pair_cost, *by_forms])
+            return costs.TILE_START + min([height * length * pair_cost, *by_forms])
 
         shape, count = (max(n, 1), max(m, 1)), 1
         while shape != (1, 1):
@@ -147,13 +146,15 @@ class _Planner:
             shape, count = halves, count * parts
         # A centred form needs the mean first, but leaves fewer pairs to repair.
         area = shape[0] * shape[1]
-        costs = {
-            a: a.cost(*shape, width) + (_MEAN_COST if a.form.is_centred else 0.03 * area)
+        totals = {
+            a: a.cost(*shape, width) + (costs.MEAN_START if a.form.is_centred else 0.03 * area)
             for a in self._attempts
         }
-        ranked = sorted(costs, key=costs.__getitem__)
-        attempts = {a: costs[a] for a in ranked if costs[a] < area * pair_cost + 3 * TILE_COST}
-        samples = len(attempts) > 1 and costs[ranked[0]] > 10 * ranked[0].cost(*SAMPLE, width)
+        ranked = sorted(totals, key=totals.__getitem__)
+        attempts = {
+            a: totals[a] for a in ranked if totals[a] < area * pair_cost + 3 * costs.TILE_START
+        }
+        samples = len(attempts) > 1 and totals[ranked[0]] > 10 * ranked[0].cost(*SAMPLE, width)
         return Plan(attempts, samples, self._for_clumps, shape, pair_cost)
 
 

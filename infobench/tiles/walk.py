@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from infobench.divergences.record import Divergence
+from infobench.kernels import costs
 from infobench.kernels.threads import run_tasks, spans
 from infobench.rows.inputs import Rows, as_sparse, is_sparse
 from infobench.tiles.dense import DenseTiles, FactoredTiles
@@ -35,12 +36,13 @@ def _mostly_zero(divergence: Divergence, X: np.ndarray, Y: np.ndarray) -> bool:
     if n * m * X.shape[1] < 1 << 24:
         return False
     dense_cost = min((form.cost for form in divergence.forms), default=divergence.term_cost)
-    # Converting costs about 8 ns an entry, and a shared coordinate 6 more than its term.
-    spare = dense_cost - 8 * (1 / n + 1 / m) - 8 / X.shape[1]
+    spare = costs.vector(dense_cost) - costs.SPARSE_ENTRY * (1 / n + 1 / m + 1 / X.shape[1])
     if spare <= 0:
         return False
     left, right = (np.mean(rows[:: len(rows) // 16 + 1] != 0, axis=0) for rows in (X, Y))
-    return (6 + divergence.term_cost) * np.mean(left * right) < spare
+    return (costs.SHARED_COORDINATE + costs.vector(divergence.term_cost)) * np.mean(
+        left * right
+    ) < spare
 
 
 def walk[Result](
