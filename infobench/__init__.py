@@ -46,7 +46,8 @@ lazy from infobench.projections.feature_map import FeatureMap
 lazy from infobench.projections.mds import MDS
 lazy from infobench.projections.simplex import SimplexProjection
 lazy from infobench.rows.normalization import normalize
-lazy from infobench.studies.sweeps import load_sweep, plot_sweep, sweep
+lazy from infobench.studies.results import compare_sweeps, fit_sweep, plot_sweep, tabulate_sweep
+lazy from infobench.studies.sweeps import load_sweep, sweep
 lazy from infobench.tables.reading import read_table
 
 __version__ = "0.1.0"
@@ -69,6 +70,7 @@ __all__ = [
     "bounds",
     "bregman",
     "chi_square",
+    "compare_sweeps",
     "datasets",
     "distortion",
     "divergence",
@@ -76,6 +78,7 @@ __all__ = [
     "exponential",
     "f_divergence",
     "fisher_rao",
+    "fit_sweep",
     "generalized_kl",
     "geometry",
     "hellinger",
@@ -100,6 +103,7 @@ __all__ = [
     "sqmahalanobis",
     "sqmmd",
     "sweep",
+    "tabulate_sweep",
     "threads",
     "total_variation",
     "triangular",

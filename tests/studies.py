@@ -5,13 +5,16 @@ import subprocess
 import sys
 import textwrap
 import time
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
+import pytest
 from typer.testing import CliRunner
 
 import infobench
 from infobench.cli import app
+from infobench.harness.table import build_table
 
 # Each call leaves a line in `calls`, so that tests can see what ran.
 PRELUDE = """
@@ -68,6 +71,25 @@ class Study:
 
 def command(*arguments):
     return CliRunner().invoke(app, [str(a) for a in arguments], catch_exceptions=False)
+
+
+def table_of(measure, grid, trials=1, rng=None):
+    """The table of a sweep that is run here. `grid` is a dict of lists, or a list of cells."""
+    cells = grid
+    if isinstance(grid, dict):
+        cells = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+    rows = [
+        (place, trial, "ok", "", measure(rng, **cell))
+        for place, cell in enumerate(cells)
+        for trial in range(trials)
+    ]
+    return build_table(cells, rows, [trials] * len(cells))
+
+
+def local_cluster(**options):
+    distributed = pytest.importorskip("distributed")
+    loopback = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
+    return distributed.LocalCluster(host="127.0.0.1", silence_logs=50, **loopback, **options)
 
 
 def wait_for(condition, seconds=120):

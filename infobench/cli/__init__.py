@@ -5,7 +5,7 @@ Commands import their work lazily, so that `--help` is prompt.
 
 import typer
 
-from infobench.cli import bench, files, sweeps
+from infobench.cli import bench, files, studies, sweeps
 
 app = typer.Typer(
     help="Information distances, and tests of their theory.",
@@ -16,7 +16,10 @@ app = typer.Typer(
 )
 app.command()(sweeps.reproduce)
 app.command()(sweeps.sweep)
-app.command()(sweeps.plot)
+app.command()(studies.plot)
+app.command()(studies.table)
+app.command()(studies.fit)
+app.command()(studies.compare)
 app.command()(bench.bench)
 app.command()(files.pairwise)
 app.command()(files.neighbors)

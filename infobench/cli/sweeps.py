@@ -1,4 +1,4 @@
-"""The commands `reproduce`, `sweep` and `plot`."""
+"""The commands `reproduce` and `sweep`."""
 
 import shlex
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ lazy from infobench.harness.define.definition import define, read_settings
 lazy from infobench.harness.present.exports import Summary
 lazy from infobench.harness.run.estimate import Estimate
 lazy from infobench.studies import reproducing
-lazy from infobench.studies.sweeps import plan_sweep, plot_sweep
+lazy from infobench.studies.sweeps import plan_sweep
 
 Profile = Annotated[str, Option(metavar="quick|full", help="Which of the grids to run.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
@@ -104,18 +104,10 @@ def sweep(
         echo(summary.judged)
     if summary.counterexample:
         echo(f"Counterexample: {summary.counterexample}")
+    if summary.solve:
+        echo(f"{summary.thresholds}\nThresholds: {folder / 'solved.csv'}")
     echo(f"Results: {folder / 'results.csv'}\nReport: {folder / 'report.html'}")
     raise typer.Exit(int(summary.contradicted or not summary.complete))
-
-
-def plot(
-    folder: Annotated[Path, Argument(metavar="DIR", help="Where sweep or reproduce wrote.")],
-    format: Annotated[str, Option(metavar="png|svg|pdf", help="The files' format.")] = "png",
-) -> None:
-    """Redraw a sweep's plots from its store. Nothing is recomputed."""
-    with _exit_statuses():
-        for path in plot_sweep(folder, format):
-            echo(path)
 
 
 @contextmanager
@@ -149,6 +141,8 @@ def _show_estimate(found: Estimate, jobs: int) -> None:
     if not found.probed:
         echo("Nothing is left to run.")
         return
+    if found.later:
+        echo(f"[solve] is likely to add {found.later} trials. They are taken to cost as these do.")
     units = ((86400, "days"), (3600, "hours"), (60, "minutes"), (1, "seconds"))
     size, unit = next((u for u in units if found.seconds >= 2 * u[0]), units[-1])
     basis = f"on {_count(jobs, 'job')}, from timing {_count(found.probed, 'cell')}"

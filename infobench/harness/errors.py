@@ -1,7 +1,7 @@
 """The errors that end a sweep, and the wording of a mistyped name."""
 
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -18,10 +18,25 @@ def unknown(what: str, name: object, known: Iterable[object]) -> str:
     """A message that names a wrong choice and the nearest right one."""
     choices = [str(choice) for choice in known]
     message = f"unknown {what} {name!r}"
-    by_lowercase = {choice.lower(): choice for choice in choices}
-    for nearest in get_close_matches(str(name).lower(), by_lowercase, n=1, cutoff=0):
-        message += f"; the nearest is {by_lowercase[nearest]!r}"
+    if choices:
+        message += f"; the nearest is {_nearest(str(name), choices)!r}"
     return message + (f" (of {', '.join(choices)})" if 1 < len(choices) <= 12 else "")
+
+
+def _nearest(text: str, choices: list[str]) -> str:
+    try:
+        return min(choices, key=lambda choice: abs(float(choice) - float(text)))
+    except ValueError:
+        by_lowercase = {choice.lower(): choice for choice in choices}
+        return by_lowercase[get_close_matches(text.lower(), by_lowercase, n=1, cutoff=0)[0]]
+
+
+def check_keys(table: object, known: Iterable[str], what: str) -> None:
+    if not isinstance(table, Mapping):
+        raise SweepError(f"expected a table with a {what}; got {table!r}")
+    for key in table:
+        if key not in known:
+            raise SweepError(unknown(what, key, known))
 
 
 def explain(error: BaseException) -> str:

@@ -10,8 +10,14 @@ lazy import pandas as pd
 lazy from matplotlib.axes import Axes
 lazy from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from infobench.harness.judge.intervals import clopper_pearson, mean_margin
+from infobench.harness.judge.intervals import (
+    clopper_pearson,
+    is_flag,
+    mean_margin,
+    means_with_limits,
+)
 from infobench.harness.judge.rules import HOLD_LEVEL
+from infobench.harness.labels import captions, texts_of
 
 type Panel = Callable[[Axes, pd.DataFrame], None]
 
@@ -27,6 +33,7 @@ _SPREADS = {
     "range": "median and range",
     "deciles": "median and 10th to 90th percentile",
     "mean": "mean and 90% interval",
+    "ci": "mean and 95% interval",
     "rate": "rate and 90% interval",
     "max": "largest, down to the median",
     "min": "smallest, up to the median",
@@ -40,6 +47,7 @@ class _Panel:
     _: KW_ONLY
     by: str | Sequence[str] = ()
     where: Mapping[str, Any] = field(default_factory=dict)
+    facet: Mapping[str, Any] = field(default_factory=dict)
     bounds: Mapping[Any, str] = field(default_factory=dict)
     xlabel: str = ""
     ylabel: str = ""
@@ -50,23 +58,18 @@ class _Panel:
     def _select(self, trials: pd.DataFrame) -> pd.DataFrame:
         if self.x not in trials or self.y not in trials:
             return trials.iloc[:0].reindex(columns=[self.x, self.y])
-        for name, wanted in self.where.items():
-            if name in trials:
-                trials = trials[trials[name].isin(wanted if isinstance(wanted, list) else [wanted])]
+        trials = _kept(trials, self.where)
         return trials[trials[self.x].notna() & trials[self.y].notna()]
 
     def _series(self, trials: pd.DataFrame) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
         """Each series' label, colour and marker, and its trials."""
         names = [self.by] if isinstance(self.by, str) else list(self.by)
         names = [name for name in names if name in trials]
-        groups = trials.groupby(names, sort=False, dropna=False) if names else [((), trials)]
-        for (values, rows), colour, marker in zip(groups, cycle(COLOURS), cycle(MARKERS)):
-            label = ", ".join(
-                value if isinstance(value, str) else f"{name} = {_tick(value)}"
-                for name, value in zip(names, values, strict=True)
-                if value == value
-            )
-            yield {"label": label or "measured", "color": colour, "marker": marker}, rows
+        groups = [*trials.groupby(names, sort=False, dropna=False)] if names else [((), trials)]
+        labels = captions(names, [values for values, _ in groups])
+        for (_, rows), label, colour, marker in zip(groups, labels, cycle(COLOURS), cycle(MARKERS)):
+            if len(rows := _kept(rows, self.facet)):
+                yield {"label": label or "measured", "color": colour, "marker": marker}, rows
 
     def _draw_bounds(
         self,
@@ -122,11 +125,15 @@ class Curve(_Panel):
         The columns that tell the series apart.
     where : dict
         Keeps the trials whose column has this value, or one of this list.
+    facet : dict
+        Likewise, but series keep the colours that they have in the other facets.
     bounds : dict
         From a column or a number to its label. Each is drawn as a broken line.
-    spread : {"range", "deciles", "mean", "rate", "max", "min"}
+    spread : {"range", "deciles", "mean", "rate", "ci", "max", "min"}
         The median within the range or the outer deciles; the mean or the rate of 1s within its
-        interval; or the extreme, with a band back to the median.
+        90% interval; either within its 95% interval; or the extreme, with a band to the median.
+    limits : (str, str), optional
+        In place of a spread: the columns that hold the ends of each value's own interval.
     xlabel, ylabel, title : str
     logx, logy : bool
 
@@ -137,7 +144,8 @@ class Curve(_Panel):
     """
 
     _: KW_ONLY
-    spread: Literal["range", "deciles", "mean", "rate", "max", "min"] = "range"
+    spread: Literal["range", "deciles", "mean", "rate", "ci", "max", "min"] = "range"
+    limits: Sequence[str] = ()
 
     def __call__(self, axes: Axes, trials: pd.DataFrame) -> None:
         trials = self._select(trials)
@@ -146,7 +154,8 @@ class Curve(_Panel):
             rank = trials[self.x].rank(method="dense", pct=True)
             pooled = trials[self.x].groupby(np.ceil(rank * _MOST_POSITIONS)).transform("median")
             trials = trials.assign(**{self.x: pooled})
-        if self.spread == "rate":  # a probability's bound says nothing past 1
+        is_rate = self.spread == "rate" or (self.spread == "ci" and is_flag(trials[self.y]))
+        if is_rate:  # a probability's bound says nothing past 1
             capped = {b: trials[b].clip(upper=1) for b in self.bounds if b in trials}
             trials = trials.assign(**capped)
         positions = {name: i for i, name in enumerate(trials[self.x].unique())} if named else {}
@@ -157,7 +166,7 @@ class Curve(_Panel):
         series = list(self._series(trials)) if len(trials) else []
         offsets = [0.8 * ((i + 0.5) / len(series) - 0.5) for i in range(len(series))] * named
         for index, (look, rows) in enumerate(series):
-            centre, low, high = self._summarise(rows[self.y].astype(float), place(rows[self.x]))
+            centre, low, high = self._summarise(rows, place(rows[self.x]), is_rate)
             x = centre.index.to_numpy(dtype=float)
             if named or len(x) == 1:
                 x = x + (offsets[index] if named else 0)
@@ -168,20 +177,29 @@ class Curve(_Panel):
                 axes.fill_between(x, low, high, color=look["color"], alpha=shade, linewidth=0)
                 axes.plot(x, centre, markevery=max(len(x) // _MOST_MARKERS, 1), **look)
         # Where cells are pooled, a mean or a rate is bounded by the mean of their bounds.
-        average = "mean" if self.spread in ("mean", "rate") else "median"
+        average = "mean" if self.spread in ("mean", "rate", "ci") else "median"
         self._draw_bounds(axes, series, place, average, offsets)
         if positions:
-            labels = [_tick(name) for name in positions]
+            labels = list(texts_of(positions).values())
             slanted = sum(map(len, labels)) > 40
             turn: dict[str, Any] = {"rotation": 30, "ha": "right"} if slanted else {}
             step = -(-len(labels) // 20)
             axes.set_xticks(range(0, len(labels), step), labels[::step], **turn)
             axes.set_xlim(-0.5, len(labels) - 0.5)
         repeated = any(rows[self.x].duplicated().any() for _, rows in series)
-        self._finish(axes, _SPREADS[self.spread] if repeated else None)
+        band = "estimate and 95% interval" if self.limits else _SPREADS[self.spread] * repeated
+        self._finish(axes, band or None)
 
-    def _summarise(self, values: pd.Series, x: pd.Series) -> tuple[pd.Series, Any, Any]:
-        groups = values.groupby(x)
+    def _summarise(
+        self, rows: pd.DataFrame, x: pd.Series, is_rate: bool
+    ) -> tuple[pd.Series, Any, Any]:
+        groups = rows[self.y].astype(float).groupby(x)
+        if self.limits:
+            low, high = (rows[name].groupby(x) for name in self.limits)
+            return groups.median(), low.min(), high.max()
+        if self.spread == "ci":
+            found = means_with_limits(rows[self.y], x, are_flags=is_rate)
+            return found["mean"], found["low"], found["high"]
         if self.spread == "rate":
             return groups.mean(), *clopper_pearson(groups.sum(), groups.size(), HOLD_LEVEL)
         if self.spread == "mean":
@@ -242,12 +260,13 @@ def legend(axes: Axes, title: str | None = None) -> None:
 
 def log_scale(axes: Axes, name: str) -> None:
     """Make the axis "x" or "y" logarithmic, with plain labels: typesetting them is slow."""
-    least = getattr(axes.dataLim, f"minpos{name}")
+    boxes = [own.dataLim for own in getattr(axes, f"get_shared_{name}_axes")().get_siblings(axes)]
+    least = min(getattr(box, f"minpos{name}") for box in boxes)
     if not np.isfinite(least):  # nothing positive to show
         return
     axes.set(**{f"{name}scale": "log"})
     axis = getattr(axes, f"{name}axis")
-    decades = np.log10(getattr(axes.dataLim, f"{name}max")) - np.log10(least)
+    decades = np.log10(max(getattr(box, f"interval{name}")[1] for box in boxes)) - np.log10(least)
     steps = (1, 2, 5) if decades < 2.5 else (1,)
     axis.set_major_locator(MaxNLocator(5) if decades < 0.7 else LogLocator(subs=steps, numticks=8))
     axis.set_minor_locator(NullLocator())
@@ -262,8 +281,11 @@ def _power(value: float) -> str:
     return power if float(mantissa) == 1 else f"{float(mantissa):g}·{power}"
 
 
-def _tick(value: Any) -> str:
-    return f"{value:g}" if isinstance(value, float) else str(value)
+def _kept(trials: pd.DataFrame, where: Mapping[str, Any]) -> pd.DataFrame:
+    for name, wanted in where.items():
+        if name in trials:
+            trials = trials[trials[name].isin(wanted if isinstance(wanted, list) else [wanted])]
+    return trials
 
 
 def _same_line(line: pd.Series, other: pd.Series) -> bool:

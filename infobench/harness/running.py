@@ -18,6 +18,7 @@ from infobench.harness.run.runner import Runner
 from infobench.harness.run.scheduler import DaskBackend
 from infobench.harness.store.trials import Store, open_store, scratch_store
 from infobench.harness.table import Table
+from infobench.tables.drafts import replacing
 
 MOST_JOBS = 1024
 OWN_SWEEP = ""  # the name in the store of a user's sweep; claims go by their ids
@@ -62,14 +63,30 @@ def run_sweep(
     """Run what the folder's store lacks, and export everything."""
     plan = plan.writing(folder)
     with open_store(folder, write=True) as store:
+        if store.sweeps().get(plan.name, {}).get("solve") and not plan.cells.solve:
+            (folder / "solved.csv").unlink(missing_ok=True)
         with Progress() as progress:
             run_plans(store, [plan], execution, progress, lambda _: None)
         table, claim = store.table(plan.name), plan.claim
         summary = export_sweep(table, plan.settings, store.seconds(plan.name), claim, folder)
-        for stale in store.replace_plots(path.name for path in summary.plots.values()):
+        for stale in store.replace_plots(p.name for p in (*summary.plots.values(), *summary.files)):
             (folder / "plots" / Path(stale).name).unlink(missing_ok=True)
         write_sweep_report(folder / "report.html", summary, command, store.provenance())
+    _deliver_plots(plan, folder / "plots", summary.files)
+    if summary.refusal and summary.complete:  # or the failed trials are the likelier cause
+        raise SweepError(f"{summary.refusal}. The trials are stored, and all else is written")
+    summary.problems += filter(None, [summary.refusal])
     return table, summary
+
+
+def _deliver_plots(plan: Plan, folder: Path, made: Sequence[Path]) -> None:
+    """A plot whose `out` names a folder too is copied there, from the sweep file's."""
+    for plot in plan.plots:
+        if plot.out not in ("", plot.file_name) and folder / plot.file_name in made:
+            copy = plan.cells.folder / plot.out
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(copy) as draft:
+                draft.write_bytes((folder / plot.file_name).read_bytes())
 
 
 def run_plans(

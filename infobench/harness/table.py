@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import batched
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
@@ -31,7 +31,12 @@ class Table:
     cells: pd.DataFrame
     measures: list[str]  # the numeric ones
     returned: list[str]  # those, and any parameters that the trials return too
-    missing: int  # trials that are planned and have not run
+    planned: np.ndarray  # each cell's number of trials
+
+    @property
+    def missing(self) -> int:
+        """The trials that are planned and have not run."""
+        return int(self.planned.sum()) - len(self.frame)
 
     @cached_property
     def measured(self) -> pd.DataFrame:
@@ -48,12 +53,10 @@ class Table:
     def parameters_of(self, cell: int) -> dict[str, Any]:
         return {name: column[cell] for name, column in self.cells.items() if pd.notna(column[cell])}
 
-    def means(self) -> pd.DataFrame:
-        """Each measure's mean in each cell."""
-        return self.frame[self.measures].astype(float).groupby(self.cell).mean().add_prefix("mean_")
 
-
-def build_table(cells: Iterable[dict[str, Any]], rows: Iterable[Row], planned: int) -> Table:
+def build_table(
+    cells: Iterable[dict[str, Any]], rows: Iterable[Row], planned: Sequence[int]
+) -> Table:
     """Collect rows in chunks, so that only a few are ever held as Python objects."""
     settings = _stack([_frame(chunk) for chunk in chunks(cells)])
     heads, values = [], []
@@ -76,7 +79,12 @@ def build_table(cells: Iterable[dict[str, Any]], rows: Iterable[Row], planned: i
             parameters[name] = parameters[name].combine_first(measured_here)
     frame = pd.concat([parameters, own[["trial", "status"]], found, own["message"]], axis=1)
     measures = [name for name in returned if name in found]
-    return Table(frame, position, settings, measures, returned, planned - len(frame))
+    return Table(frame, position, settings, measures, returned, np.array(planned, dtype=int))
+
+
+def beside(parameters: pd.DataFrame, figures: pd.DataFrame) -> pd.DataFrame:
+    """Joined by their index. A parameter that is named like a figure gives way."""
+    return parameters.rename(columns={name: f"{name}_parameter" for name in figures}).join(figures)
 
 
 def chunks[Item](items: Iterable[Item]) -> Iterator[tuple[Item, ...]]:
@@ -110,11 +118,17 @@ def write_csv(
     frame: pd.DataFrame, path: Path, digits: int | None = None, exact: Collection[str] = ()
 ) -> None:
     """Write a table. Floats are cut to `digits`, except in the `exact` columns."""
+    with replacing(path) as draft, draft.open("wb") as file:
+        write_csv_to(file, frame, digits, exact)
+
+
+def write_csv_to(
+    file: IO[bytes], frame: pd.DataFrame, digits: int | None, exact: Collection[str]
+) -> None:
     columns = [
         column.map(f"{{:.{digits}g}}".format, na_action="ignore")
         if digits and column.dtype.kind == "f" and name not in exact
         else column
         for name, column in frame.items()
     ]
-    with replacing(path) as draft, draft.open("wb") as file:
-        write_rows(file, list(frame), [column.array for column in columns])
+    write_rows(file, list(frame), [column.array for column in columns])

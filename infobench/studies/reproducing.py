@@ -8,7 +8,7 @@ from infobench.claims import TOPICS, claims_under, find_claim, sweep_file
 from infobench.claims.parameters import CHECKS
 from infobench.claims.preface import write_preface
 from infobench.harness.define.claim import Claim
-from infobench.harness.define.definition import define, settings_of
+from infobench.harness.define.definition import define, refuse_solve, settings_of
 from infobench.harness.define.experiment import Code, from_claim, from_reference
 from infobench.harness.define.plan import Plan, plan_of
 from infobench.harness.errors import SweepError, unknown
@@ -108,6 +108,7 @@ def reproduce(request: Request, folder: Path, execution: Execution) -> list[Summ
 def _plans(claim: Claim, collection: _Collection, request: Request) -> list[Plan]:
     path = collection.sweep_file(claim.id)
     definition = define(settings_of(claim, path), path.parent, request.profile, seed=request.seed)
+    refuse_solve(claim, definition)
     checks = {} if request.file else CHECKS
     own = plan_of(claim.id, definition, collection.code(claim, None), claim.measure, checks, claim)
     controls = range(len(claim.controls) if request.controls else 0)

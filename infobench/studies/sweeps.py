@@ -1,4 +1,4 @@
-"""Sweeps from Python: run one, load one, and redraw its plots."""
+"""Sweeps from Python: run one, and load one."""
 
 import os
 import re
@@ -13,15 +13,12 @@ from infobench.claims.parameters import CHECKS
 from infobench.harness.define.claim import Claim
 from infobench.harness.define.definition import Definition, define, read_settings
 from infobench.harness.define.plan import Plan, make_plan
-from infobench.harness.define.stored_claims import from_data
-from infobench.harness.errors import SweepError, unknown
 from infobench.harness.judge.outcome import judge
-from infobench.harness.present.exports import draw_claim, draw_measures, rules_for, what_was_judged
-from infobench.harness.present.figures import FORMATS
+from infobench.harness.present.exports import what_was_judged
 from infobench.harness.running import OWN_SWEEP, Execution, default_folder, run_sweep
-from infobench.harness.store.trials import open_store
 from infobench.harness.table import Table
 from infobench.harness.watch.libraries import package_digest
+from infobench.studies.stored import read_stored
 
 Tables = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 
@@ -34,6 +31,8 @@ def sweep(
     seed: int | None = None,
     exclude: Tables | None = None,
     time_limit: float | None = None,
+    solve: Mapping[str, Any] | None = None,
+    plot: Tables | None = None,
     out: str | os.PathLike[str] | None = None,
     jobs: int | None = None,
     scheduler: Any = None,
@@ -46,7 +45,7 @@ def sweep(
     experiment : path, str, callable or Claim
         A sweep file, a claim or its id, "module:name", or a function (a notebook's too) that takes
         `rng` and the grid's parameters by keyword and returns a dict of numbers.
-    grid, trials, seed, exclude, time_limit : optional
+    grid, trials, seed, exclude, time_limit, solve, plot : optional
         As in a sweep file, whose own they replace. There is 1 trial and the seed is 0 by default.
     out : path, optional
         The folder for the store, tables, plots and report; `sweeps/NAME` by default.
@@ -84,13 +83,16 @@ def sweep(
         settings, home = {"experiment": experiment}, Path()
         name = experiment if isinstance(experiment, str) else getattr(experiment, "__name__", "")
         name = re.sub(r"[^\w-]+", "-", name).strip("-") or "sweep"
-    overrides = {"grid": grid, "trials": trials, "seed": seed, "exclude": exclude}
-    definition = define(settings, home, "quick", time_limit=time_limit, **overrides)
+    overrides: dict[str, Any] = {"grid": grid, "trials": trials, "seed": seed, "exclude": exclude}
+    overrides |= {"time_limit": time_limit, "solve": solve, "plot": plot}
+    definition = define(settings, home, "quick", **overrides)
     execution = Execution(jobs, scheduler, fail_fast)
     folder = default_folder(name) if out is None else Path(out)
     table, summary = run_sweep(plan_sweep(definition), folder, execution)
     if summary.judged:
         print(summary.judged)
+    if summary.solve:
+        print(summary.thresholds)
     return _frame(table, summary.verdict, summary.judged)
 
 
@@ -98,67 +100,20 @@ def load_sweep(folder: str | os.PathLike[str], claim: str | None = None) -> pd.D
     """The trials stored in a sweep's folder, as `sweep` returns them. Nothing is run.
 
     `attrs["missing"]` counts the trials that have yet to run. In a folder that `reproduce` wrote,
-    `claim` says whose trials to load.
+    `claim` says whose trials to load. "DIR@N" is a folder under its Nth version of the code.
 
     Examples
     --------
     >>> import infobench as ib
     >>> trials = ib.load_sweep("results", claim="mu-triangle")  # doctest: +SKIP
     """
-    with open_store(Path(folder), write=False) as store:
-        sweeps = store.sweeps()
-        if not sweeps:
-            raise SweepError(f"{folder} holds no sweep yet")
-        names = {settings["experiment"]: name for name, settings in sweeps.items()}
-        if claim is None and len(names) > 1:
-            raise SweepError(f"{folder} holds several claims; pass claim={next(iter(names))!r}")
-        if claim is not None and claim not in names:
-            raise SweepError(unknown(f"claim in {folder}:", claim, names))
-        name = names[claim or next(iter(names))]
-        table = store.table(name)
-    stated = claim_of(sweeps[name])
-    outcome = judge(table, rules_for(table, stated))
-    return _frame(table, outcome.verdict, what_was_judged(outcome, stated))
-
-
-def plot_sweep(folder: str | os.PathLike[str], format: str = "png") -> list[Path]:
-    """Redraw the plots of a sweep, or of `reproduce`, from the store, and return their paths.
-
-    `format` is "png", "svg" or "pdf". No trial is run.
-
-    Examples
-    --------
-    >>> import infobench as ib
-    >>> paths = ib.plot_sweep("results", format="pdf")  # doctest: +SKIP
-    """
-    if format not in FORMATS:
-        raise SweepError(unknown("format", format, FORMATS))
-    folder = Path(folder)
-    paths: list[Path] = []
-    with open_store(folder, write=False) as store:
-        for name, settings in store.sweeps().items():
-            table, claim = store.table(name), claim_of(settings)
-            if name != OWN_SWEEP:
-                paths += draw_claim(table, claim, folder, format).values() if claim else ()
-                continue
-            (folder / "plots").mkdir(exist_ok=True)
-            if claim:
-                paths += draw_claim(table, claim, folder / "plots", format).values()
-            paths += draw_measures(table, claim, folder / "plots", format).values()
-    return paths
+    study, stated, _ = read_stored(folder, claim)
+    outcome = judge(study.table, study.rules)
+    return _frame(study.table, outcome.verdict, what_was_judged(outcome, stated))
 
 
 def plan_sweep(definition: Definition) -> Plan:
     return make_plan(OWN_SWEEP, definition, package_digest(), find_claim, CHECKS)
-
-
-def claim_of(settings: Mapping[str, Any]) -> Claim | None:
-    """The claim of a stored sweep."""
-    if not settings["is_claim"]:
-        return None
-    if settings.get("is_users"):
-        return from_data(settings["claim"])
-    return find_claim(settings["experiment"])
 
 
 def _frame(table: Table, verdict: str, judged: str) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from infobench.harness.running import Execution, run_sweep
 from infobench.harness.store.trials import open_store
 from infobench.kernels.threads import thread_count
 from infobench.studies.sweeps import plan_sweep
-from tests.studies import Study, wait_for
+from tests.studies import Study, local_cluster, wait_for
 
 TROUBLE = """
 import numba
@@ -125,12 +125,6 @@ def test_a_worker_with_another_infobench_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("infobench.studies.sweeps.package_digest", lambda: "another")
     with pytest.raises(SweepStopped, match="its copy of infobench"):
         ib.sweep(Study(tmp_path).file, out=tmp_path)
-
-
-def local_cluster(**options):
-    distributed = pytest.importorskip("distributed")
-    loopback = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
-    return distributed.LocalCluster(host="127.0.0.1", silence_logs=50, **loopback, **options)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")

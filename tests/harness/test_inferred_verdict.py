@@ -13,7 +13,7 @@ def table_of(values):
     rows = [
         (0, trial, "ok" if found else "failed", "", found) for trial, found in enumerate(values)
     ]
-    return build_table([{"n": 1}], rows, len(rows))
+    return build_table([{"n": 1}], rows, [len(rows)])
 
 
 def exported(values, folder):

@@ -5,9 +5,11 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from infobench.harness import Curve, Scatter
+from infobench.harness.judge.study import Study
 from infobench.harness.present.default_plots import default_plots
 from infobench.harness.present.figures import save_figure
 from infobench.harness.table import build_table
+from tests.studies import table_of
 
 TRIALS = pd.DataFrame(
     [
@@ -19,11 +21,22 @@ TRIALS = pd.DataFrame(
 )
 
 
+def default_panels(table):
+    figures = default_plots(Study(table))
+    return {own.quantity.name: [panel for row in rows for panel in row] for own, rows in figures}
+
+
+def drawn(panel, table):
+    axes = Figure().add_subplot()
+    panel(axes, table.measured)
+    return axes
+
+
 def test_curve_draws_medians_and_a_shared_bound_once():
     axes = Figure().add_subplot()
     Curve("k", "y", by="kind", bounds={"bound": "claimed"})(axes, TRIALS)
-    drawn = [line.get_ydata() for line in axes.lines if len(line.get_ydata())]
-    np.testing.assert_allclose(drawn, np.outer([2, 4, 10], [0.1, 0.01, 0.001]))
+    lines = [line.get_ydata() for line in axes.lines if len(line.get_ydata())]
+    np.testing.assert_allclose(lines, np.outer([2, 4, 10], [0.1, 0.01, 0.001]))
     assert (axes.get_xlabel(), axes.get_ylabel()) == ("k", "y")
 
 
@@ -53,6 +66,58 @@ def test_the_bound_on_a_rate_is_capped_at_one_before_cells_are_pooled():
 
 def test_default_plots_tell_of_infinite_values_and_scale_to_the_others():
     rows = [(i, 0, "ok", "", {"y": y, "z": 2.0}) for i, y in enumerate([1.0, 2.0, np.inf])]
-    plots = default_plots(build_table([{"k": k} for k in "abc"], rows, 3), [])
+    plots = default_panels(build_table([{"k": k} for k in "abc"], rows, [1] * 3))
     assert (plots["y"][0].title, plots["y"][0].logy) == ("1 of 3 trials lie at infinity", False)
     assert plots["z"][0].title == ""
+
+
+def test_default_plots_give_each_cell_its_own_point():
+    grid = {"n": [10, 100, 1000], "kind": ["a", "b", "_c", "d"], "eps": [0.1, 0.2], "on": [True]}
+    table = table_of(lambda _, n, kind, eps, on: {"y": n * ord(kind[-1]) * eps}, grid, 3)
+    panels = default_panels(table)["y"]
+    for x in ("n", "kind", "eps"):
+        lines = [line for p in panels if p.x == x for line in drawn(p, table).lines]
+        shown = np.concatenate([line.get_ydata() for line in lines])
+        np.testing.assert_allclose(np.sort(shown), np.sort(table.frame["y"][::3]))
+    axes = drawn(panels[0], table)
+    assert (axes.get_xscale(), axes.get_yscale(), axes.get_title()) == ("log", "log", "eps = 0.1")
+    assert axes.get_legend_handles_labels()[1] == ["a", "b", "kind = _c", "d"]
+
+
+def test_default_plots_say_what_they_leave_out_and_what_moves_with_x():
+    table = table_of(
+        lambda _, a, b, c: {"y": a + 100.0 * b + 1e4 * c}, dict.fromkeys("abc", range(9))
+    )
+    panels = [panel for panel in default_panels(table)["y"] if panel.x == "a"]
+    assert panels[0].title == "7 of 9 values of b; 6 of 9 facets\nc = 0"
+    assert all(np.ptp(line.get_ydata()) == 8 for p in panels for line in drawn(p, table).lines)
+
+    table = table_of(lambda _, n, d: {"y": 2.5}, [{"n": n, "d": 10 * n} for n in (1, 2, 3)])
+    panel = default_panels(table)["y"][0]
+    assert (panel.xlabel, panel.by) == ("n (and with it d)", [])
+
+
+def test_grids_that_do_not_overlap_are_not_joined_into_one_line():
+    cells = [{"n": n, "kind": "ab"[n > 2]} for n in (1, 2, 3, 4)]
+    assert default_panels(table_of(lambda _, **cell: {"y": 2.5}, cells))["y"][0].by == ["kind"]
+
+
+def test_files_go_by_their_names_as_far_as_those_differ():
+    values = ["/home/me/a/x.csv", "b/x.csv", "C:\\data\\y.tsv", "/data/runs/", "1/2", "km/h"]
+    table = table_of(lambda _, data: {"y": 2.5}, {"data": values})
+    ticks = drawn(default_panels(table)["y"][0], table).get_xticklabels()
+    assert [tick.get_text() for tick in ticks] == [
+        "a/x.csv",
+        "b/x.csv",
+        "y.tsv",
+        "runs",
+        "1/2",
+        "km/h",
+    ]
+
+
+def test_a_parameter_that_never_changes_alone_gets_no_panel():
+    cells = [{"n": n, "kind": "a", "d": 1} for n in (1, 2)] + [{"n": 1, "kind": "b", "d": 2}]
+    cells += [{"n": 1, "kind": "c", "d": 2}]
+    panels = default_panels(table_of(lambda _, **cell: {"y": 2.5}, cells))["y"]
+    assert {panel.x for panel in panels} == {"n", "kind"}

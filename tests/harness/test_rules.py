@@ -135,7 +135,7 @@ def test_a_vacuous_bound_in_a_few_trials_does_not_excuse_the_others():
     [([], 1, "refuted"), ([], 2, "inconclusive"), ([(0, 1, "failed", "", {})], 2, "inconclusive")],
 )
 def test_only_a_whole_search_refutes_that_an_input_exists(others, planned, verdict):
-    table = build_table([{"n": 1}], [(0, 0, "ok", "", {"x": 0.5}), *others], planned)
+    table = build_table([{"n": 1}], [(0, 0, "ok", "", {"x": 0.5}), *others], [planned])
     assert judge(table, [Exceeds("x", 1)]).verdict == verdict
 
 

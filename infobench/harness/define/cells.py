@@ -4,12 +4,14 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import islice, product
 from typing import Any, NamedTuple
 
 from infobench.harness.define.definition import Axes, Definition, Grid
 from infobench.harness.define.parameters import Checks, Parameters
 from infobench.harness.errors import SweepError, unknown
+from infobench.harness.judge.thresholds import Solve
 from infobench.harness.trial import cell_entropy
 from infobench.harness.watch.hooks import absolute
 from infobench.harness.watch.records import MOST_FILES, files_under
@@ -44,13 +46,19 @@ class Paths(NamedTuple):
 
 
 class Cells:
-    """Iterates over a sweep's cells in the order of its grids. Making it checks every value."""
+    """Iterates over a sweep's cells in the order of its grids. Making it checks every value.
+
+    With a `[solve]`, they are the first probe of each search.
+    """
 
     def __init__(self, definition: Definition, function: Callable[..., Any], checks: Checks):
         self.seed = definition.seed
         self.paths, self.folder = Paths({}, {}, {}), definition.folder
         self._declared = Parameters(function, checks)
-        self.grids = [self._checked(grid) for grid in definition.grids]
+        self.declared_defaults = self._declared.defaults
+        self.solve = definition.solve and self._checked_solve(definition.solve, definition)
+        first = {self.solve.parameter: [self.solve.first_probe]} if self.solve else {}
+        self.grids = [self._checked(Grid(g.axes | first, g.trials)) for g in definition.grids]
         for name, default in self._declared.default_paths.items():
             if any(name not in grid.axes for grid in self.grids):
                 self._locate(name, default)
@@ -60,6 +68,9 @@ class Cells:
         self.exclude = [self._checked_exclusion(axes) for axes in definition.exclude]
         if next(iter(self), None) is None:
             raise SweepError("'exclude' leaves no cell of the grid")
+        for plot in definition.plots:
+            values = {n: None if n in first else self._values_of(n) for n in self._names}
+            plot.check(values)
 
     def __iter__(self) -> Iterator[Cell]:
         seen: set[bytes] = set()
@@ -76,6 +87,16 @@ class Cells:
                         continue
                     seen.add(entropy)
                 yield Cell(cell, grid.trials, entropy)
+
+    def probe(self, cell: Cell, value: float) -> Cell:
+        """That cell at another value of the solved parameter, just as a grid would have it."""
+        assert self.solve
+        parameters = cell.parameters | {self.solve.parameter: value}
+        return Cell(parameters, cell.trials, cell_entropy(self.seed, self._identity(parameters)))
+
+    def _values_of(self, name: str) -> dict[Any, None]:
+        default = [self.defaults[name]] if name in self.defaults else []
+        return dict.fromkeys(v for grid in self.grids for v in grid.axes.get(name, default))
 
     def _identity(self, cell: dict[str, Any]) -> str:
         # Defaults are left out, so that a grid that gains a parameter keeps its old cells.
@@ -98,6 +119,15 @@ class Cells:
                 seen.add(value)
                 self._declared.check_meaning(name, self._locate(name, value))
         return Grid(axes, grid.trials)
+
+    def _checked_solve(self, solve: Solve, definition: Definition) -> Solve:
+        name = solve.parameter
+        if any(name in axes for axes in (*(g.axes for g in definition.grids), *definition.exclude)):
+            raise SweepError(f"[solve] chooses {name!r}, so 'grid' and 'exclude' must leave it out")
+        ends = self._checked(Grid(definition.grids[0].axes | {name: list(solve.range)}, 1))
+        start, end = ends.axes[name]
+        both_whole = isinstance(start, int) and isinstance(end, int)
+        return replace(solve, range=(start, end) if both_whole else (float(start), float(end)))
 
     def _locate(self, name: str, value: Any) -> Any:
         """Note where the function may find a value that is a path, and return what it is given."""
@@ -127,7 +157,7 @@ class Cells:
         for name, written in axes.items():
             if name not in self._names:
                 raise SweepError(unknown("parameter in 'exclude':", name, self._names))
-            swept = dict.fromkeys(v for grid in self.grids for v in grid.axes.get(name, []))
+            swept = self._values_of(name)
             checked[name] = self._declared.check_values(name, written)
             for value in checked[name]:
                 if value not in swept and value != self.defaults.get(name):

@@ -10,13 +10,16 @@ from typing import Any
 import numpy as np
 
 from infobench.harness.define.claim import Claim
-from infobench.harness.errors import SweepError, unknown
+from infobench.harness.define.plot_table import Plot, read_plot
+from infobench.harness.define.solve_table import read_solve
+from infobench.harness.errors import SweepError, check_keys, unknown
+from infobench.harness.judge.thresholds import Solve
 
 MAX_CELLS = 10**6
 MAX_TRIALS = 10**7
 PROFILES = ("quick", "full")
 
-_PROFILE_KEYS = ("seed", "trials", "time_limit", "grid", "exclude")
+_PROFILE_KEYS = ("seed", "trials", "time_limit", "grid", "exclude", "solve", "plot")
 _RANGES = ("log", "linear")
 
 Axes = dict[str, list[Any]]
@@ -41,6 +44,8 @@ class Definition:
     time_limit: float | None
     grids: list[Grid]
     exclude: list[Axes]
+    solve: Solve | None
+    plots: list[Plot]
     folder: Path
     written: Mapping[str, Any]
 
@@ -73,9 +78,9 @@ def define(
     """Check a sweep file's contents. `[full]`, then `overrides`, replace whole keys."""
     if profile not in PROFILES:
         raise SweepError(unknown("profile", profile, PROFILES))
-    _check_keys(settings, ("experiment", *_PROFILE_KEYS, "full"), "key")
+    check_keys(settings, ("experiment", *_PROFILE_KEYS, "full"), "key")
     full = settings.get("full", {})
-    _check_keys(full, _PROFILE_KEYS, "key in [full]")
+    check_keys(full, _PROFILE_KEYS, "key in [full]")
     if profile == "full" and not full:
         raise SweepError("the sweep has no [full] table, so it has no full profile")
     chosen = {**settings, **(full if profile == "full" else {})}
@@ -91,24 +96,29 @@ def define(
     grids = [_grid(table, trials) for table in _tables("grid", chosen.get("grid", {}))]
     if not grids:
         raise SweepError("'grid' is an empty list")
-    _check_size(grids)
+    solve = read_solve(chosen["solve"]) if "solve" in chosen else None
+    _check_size(grids, solve.usual_probes if solve else 1)
+    plots = [read_plot(table) for table in _tables("plot", chosen.get("plot", []))]
+    stems = [Path(plot.file_name).stem.lower() for plot in plots]
+    for stem in stems:
+        if stems.count(stem) > 1:
+            raise SweepError(f"two plots are named {stem!r}; give each its own 'out'")
     exclude = [_axes(table) for table in _tables("exclude", chosen.get("exclude", []))]
     seed = _whole("seed", chosen.get("seed", 0), least=0)
-    return Definition(experiment, seed, limit, grids, exclude, folder.resolve(), chosen)
+    return Definition(
+        experiment, seed, limit, grids, exclude, solve, plots, folder.resolve(), chosen
+    )
 
 
-def _check_keys(table: Any, known: Iterable[str], what: str) -> None:
-    if not isinstance(table, Mapping):
-        raise SweepError(f"expected a table with a {what}; got {table!r}")
-    for key in table:
-        if key not in known:
-            raise SweepError(unknown(what, key, known))
+def refuse_solve(claim: Claim, definition: Definition) -> None:
+    if definition.solve:
+        raise SweepError(f"{claim.id}.toml has a [solve], which only `infobench sweep` runs")
 
 
-def _check_size(grids: list[Grid]) -> None:
+def _check_size(grids: list[Grid], probes: int) -> None:
     cells, trials = sum(g.size for g in grids), sum(g.size * g.trials for g in grids)
     for count, limit, what in ((cells, MAX_CELLS, "cells"), (trials, MAX_TRIALS, "trials")):
-        if count > limit:
+        if (count := count * probes) > limit:
             raise SweepError(f"the grid has {count:,} {what}; the limit is {limit:,}. Split it")
 
 
@@ -125,7 +135,7 @@ def _whole(key: str, value: Any, least: int) -> int:
 def _tables(key: str, value: Any) -> list[Mapping[str, Any]]:
     tables = value if isinstance(value, list | tuple) else [value]
     if not all(isinstance(table, Mapping) for table in tables):
-        raise SweepError(f"{key!r} must be a table of parameters, or a list of such tables")
+        raise SweepError(f"{key!r} must be a table, or a list of tables")
     return list(tables)
 
 
@@ -162,7 +172,7 @@ def _values(name: str, written: Any) -> list[Any]:
 
 
 def _range(name: str, table: Mapping[str, Any]) -> list[Any]:
-    _check_keys(table, (*_RANGES, "count"), f"key in the range of {name!r}:")
+    check_keys(table, (*_RANGES, "count"), f"key in the range of {name!r}:")
     kinds = [kind for kind in _RANGES if kind in table]
     ends = table[kinds[0]] if len(kinds) == 1 else None
     two = isinstance(ends, list | tuple) and len(ends) == 2

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from infobench.harness.define.claim import Claim
 from infobench.harness.define.definition import Definition
 from infobench.harness.define.experiment import Code, from_claim, from_function, from_reference
 from infobench.harness.define.parameters import Checks
+from infobench.harness.define.plot_table import Plot
 from infobench.harness.define.stored_claims import as_data
 from infobench.harness.errors import SweepError
 from infobench.harness.watch.hooks import absolute
@@ -39,6 +40,7 @@ class Plan:
     job: Job
     cells: Cells
     claim: Claim | None = None
+    plots: Sequence[Plot] = ()
 
     @cached_property
     def code_digest(self) -> str:
@@ -61,6 +63,9 @@ class Plan:
             "seed": self.cells.seed,
             "grids": [{"trials": grid.trials, **grid.axes} for grid in self.cells.grids],
             "exclude": self.cells.exclude,
+            "defaults": self.cells.declared_defaults,
+            "solve": self.cells.solve and asdict(self.cells.solve),
+            "plots": list(map(asdict, self.plots)),
             "parts": self.job.code.parts,
         }
 
@@ -78,7 +83,7 @@ class Plan:
 
     def writing(self, folder: Path, tables: Sequence[str] = _TABLES) -> Plan:
         """With the sweep's own files in this folder, which no trial depends on."""
-        names = ("store.sqlite", "report.html", *tables)
+        names = ("store.sqlite", "report.html", *tables, *["solved.csv"] * bool(self.cells.solve))
         outputs = tuple(os.path.join(absolute(folder), name) for name in names)
         for (name, value), paths in self.job.paths.named.items():
             if {*map(os.path.realpath, paths)} & {*map(os.path.realpath, outputs)}:
@@ -126,4 +131,5 @@ def plan_of(
     cells = Cells(definition, function, checks)
     homes = [code.sources[name].path for name in sorted(code.sources) if "." not in name]
     anchors = (os.getcwd(), str(definition.folder), *map(os.path.dirname, homes))
-    return Plan(name, Job(code, cells.paths, anchors, definition.time_limit), cells, claim)
+    job = Job(code, cells.paths, anchors, definition.time_limit)
+    return Plan(name, job, cells, claim, definition.plots)

@@ -1,66 +1,106 @@
-"""The plots that any sweep gets: each measure against each swept parameter."""
+"""The plots that any sweep gets: each measure against each swept parameter.
 
-from collections.abc import Sequence
-from typing import Any
+The other swept parameters become series and facets. Where there are too many, some are left out
+and the title says so; they are never pooled.
+"""
+
+import textwrap
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from infobench.harness.judge.rules import FailureRate, Rule
+from infobench.harness.judge.intervals import is_flag
+from infobench.harness.judge.study import Study, separating
 from infobench.harness.plots import MARKERS, Curve
-from infobench.harness.table import Table
+from infobench.harness.present.facets import Drawing, facets
 
 MOST_MEASURES = 30
+MOST_SERIES = len(MARKERS)
+_MOST_FACETS, _MOST_PANELS = 6, 60  # for one parameter, and in all: a panel takes 0.1 s
+_TITLE_WIDTH = 52
 
 
-def default_plots(table: Table, rules: Sequence[Rule]) -> dict[str, list[Curve]]:
-    """The panels of each measure's figure. Bounds are drawn beside what they bound."""
-    trials = table.measured
+def default_plots(study: Study) -> Iterator[tuple[Drawing, list[list[Curve]]]]:
+    """Each figure, with a row of facets for each parameter. Bounds go beside what they bound."""
+    table, trials = study.table, study.table.measured
     counts = table.cells.nunique()
     swept = [str(name) for name in counts.index[counts > 1]]
-    bounds = {rule.bound for rule in rules if rule.value in trials} or {"bound"}
+    bounds = {rule.bound for rule in study.rules if rule.value in trials} or {"bound"}
     measures = [m for m in table.measures if m not in bounds and trials[m].notna().any()]
-    figures = {}
-    for measure in measures[:MOST_MEASURES]:
-        own = [rule for rule in rules if rule.value == measure]
-        labels: dict[Any, str] = {rule.bound: _label(rule.bound) for rule in own}
-        if not rules and "bound" in table.measures:
-            labels = {"bound": "bound"}
-        is_rate = any(isinstance(rule, FailureRate) for rule in own)
-        figures[measure] = [
-            Curve(
-                x,
-                measure,
-                by=[name for name in swept if name != x and counts[name] <= len(MARKERS)][:1],
-                bounds=labels,
-                spread="rate" if is_rate else "mean" if _is_flag(trials[measure]) else "deciles",
-                title=_off_the_axes(trials[[x, measure]]),
-                logx=_spans(trials[x], 10) and not _is_evenly_spaced(trials[x]),
-                logy=_spans(trials[measure], 100),
-            )
-            for x in swept or ["trial"]
-        ]
-    return figures
+    figures = dict.fromkeys(measures[:MOST_MEASURES], swept)
+    if study.solve:  # no two searches need share a probe, so measures go against it alone
+        name = study.solve.parameter
+        figures = {name: [x for x in swept if x != name]} | {m: [name] for m in figures}
+    rows = max(sum(map(len, figures.values())), 1)
+    most_facets = int(np.clip(_MOST_PANELS // rows, 1, _MOST_FACETS))
+    for name, wanted in figures.items():
+        drawing = Drawing.of(study, study.quantity(name, {}))
+        along = [x for x in wanted if drawing.points[x].notna().any()]
+        if along := along or ([] if drawing.quantity.is_threshold else ["trial"]):
+            # With several grids, a parameter may never change while the others stay as they are.
+            along = [x for x in along if _steps(drawing.cells_along(x), x)] or along[:1]
+            yield drawing, [_row(drawing, x, most_facets) for x in along]
 
 
-def _label(bound: str | float) -> str:
-    return bound if isinstance(bound, str) else f"bound, {bound:g}"
+def _steps(cells: pd.DataFrame, x: str) -> int:
+    """How many line segments the series along `x` have."""
+    further = separating(cells, x, [])[0]
+    return len(cells) - (len(cells.drop_duplicates(further)) if further else 1)
 
 
-def _is_flag(values: pd.Series) -> bool:
-    return bool(values.dropna().isin([0, 1]).all())
+def _row(drawing: Drawing, x: str, most_facets: int) -> list[Curve]:
+    cells, notes = drawing.cells_along(x), [drawing.unseen(x)]
+    further, tied = separating(cells, x, [])
+    # Series are easier to compare than facets, so they get as many values as they can show.
+    fitting = [name for name in further if cells[name].nunique(dropna=False) <= MOST_SERIES]
+    by, where = fitting[-1:] or further[:1], {}
+    if by and not fitting:
+        values = cells[by[0]].unique().tolist()
+        where = {by[0]: _some(values, MOST_SERIES)}
+        cells = cells[cells[by[0]].isin(where[by[0]])]
+        notes.append(f"{MOST_SERIES} of {len(values)} values of {by[0]}")
+    y, names = drawing.points[drawing.quantity.name], [name for name in further if name not in by]
+    logx = _spans(cells[x], 8) and not _is_evenly_spaced(cells[x])
+    spread = "ci" if is_flag(y) else "deciles"
+    logy = spread != "ci" and _suits_a_log_scale(drawing, y, logx)
+    curve = drawing.curve(x, tied, by=by, where=where, spread=spread, logx=logx, logy=logy)
+    panels = facets(curve, cells, names)
+    if len(panels) > most_facets:
+        notes.append(f"{most_facets} of {len(panels)} facets")
+        facet = cells.groupby(names, sort=False, dropna=False).ngroup()
+        lengths = cells.duplicated(further).groupby(facet).sum().to_numpy()
+        least = np.sort(lengths)[-most_facets]
+        longer, equal = np.flatnonzero(lengths > least), np.flatnonzero(lengths == least)
+        chosen = [*longer, *_some(equal.tolist(), most_facets - len(longer))]
+        panels = [panels[index] for index in sorted(chosen)]
+    titles = [[panel.title] for panel in panels]
+    titles[0].insert(0, "; ".join(filter(None, notes)))
+    return [
+        replace(
+            panel,
+            title="\n".join(part for line in own for part in textwrap.wrap(line, _TITLE_WIDTH)),
+        )
+        for panel, own in zip(panels, titles, strict=True)
+    ]
+
+
+def _some[Item](items: list[Item], count: int) -> list[Item]:
+    """Evenly spread, with the first and the last."""
+    return [items[round(place)] for place in np.linspace(0, len(items) - 1, count)]
+
+
+def _suits_a_log_scale(drawing: Drawing, values: pd.Series, logx: bool) -> bool:
+    """Cells decide, and not the odd trial near 0. Beside a logarithmic x, a power law is likely."""
+    return values.min() > 0 and _spans(drawing.quantity.estimates["mean"], 4 if logx else 30)
 
 
 def _spans(values: pd.Series, factor: float) -> bool:
     if values.dtype.kind not in "iuf":
         return False
     finite = values[np.isfinite(values)]
-    return 0 < finite.min() <= finite.max() / factor
-
-
-def _off_the_axes(points: pd.DataFrame) -> str:
-    count = np.isinf(points.select_dtypes("floating")).any(axis=1).sum()
-    return f"{count} of {len(points)} trials lie at infinity" if count else ""
+    return bool(0 < finite.min() <= finite.max() / factor)
 
 
 def _is_evenly_spaced(values: pd.Series) -> bool:

@@ -1,6 +1,5 @@
 """The tables and plots of one sweep, made from the store with nothing recomputed."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,13 +10,19 @@ import numpy as np
 import pandas as pd
 
 from infobench.harness.define.claim import Claim
-from infobench.harness.errors import explain
+from infobench.harness.define.plot_table import file_stem, read_plot
+from infobench.harness.define.solve_table import read_solve
+from infobench.harness.errors import SweepError, explain
+from infobench.harness.judge.intervals import is_flag, means_with_limits
 from infobench.harness.judge.outcome import Finding, Outcome, judge
 from infobench.harness.judge.rules import HOLDS, INCONCLUSIVE, InferredFailureRate, Rule
+from infobench.harness.judge.study import Study
+from infobench.harness.judge.thresholds import Solve, solved_table
 from infobench.harness.present.default_plots import default_plots
-from infobench.harness.present.figures import save_figure
-from infobench.harness.table import Table, write_csv
-from infobench.harness.trial import describe
+from infobench.harness.present.figures import save_facets, save_figure, write_figure
+from infobench.harness.present.paper_plots import paper_figure
+from infobench.harness.table import Table, beside, write_csv
+from infobench.harness.trial import OK, describe
 
 DIGITS = 6  # of summaries; results.csv keeps every digit
 MOST_CELLS_SHOWN = 100
@@ -52,6 +57,10 @@ class Summary:
     seconds: float
     figures: Mapping[str, Any] = field(default_factory=dict)
     plots: dict[str, Path] = field(default_factory=dict)
+    files: list[Path] = field(default_factory=list)  # of the study's plots, in every format
+    refusal: str = ""  # why a chosen plot could not be made
+    solve: Solve | None = None
+    solved: pd.DataFrame | None = None
     first_cells: pd.DataFrame | None = None
     problems: list[str] = field(default_factory=list)
     controls: list[Planted] = field(default_factory=list)
@@ -59,6 +68,19 @@ class Summary:
     @property
     def expected(self) -> str:
         return self.claim.expected if self.claim else HOLDS
+
+    @property
+    def thresholds(self) -> str:
+        """What the searches found, and what a grid would have cost."""
+        assert self.solve and self.solved is not None
+        counts = self.solved["status"].value_counts()
+        found = ", ".join(f"{count} {status}" for status, count in counts.items())
+        probes, grid = self.solved["probes"].mean(), self.solve.grid_size
+        return (
+            f"The smallest {self.solve.parameter} with {self.solve.aim}: {found}\n"
+            f"That took {probes:.3g} probes a cell; a grid as fine has {grid} values, "
+            f"{grid / probes:.3g} times as many"
+        )
 
     @property
     def complete(self) -> bool:
@@ -73,7 +95,12 @@ class Summary:
         return self.verdict not in ("", INCONCLUSIVE, self.expected)
 
 
-def rules_for(table: Table, claim: Claim | None) -> Sequence[Rule]:
+def study_of(table: Table, claim: Claim | None, settings: Mapping[str, Any]) -> Study:
+    solve = settings.get("solve")
+    return Study(table, _rules_for(table, claim), read_solve(solve) if solve else None)
+
+
+def _rules_for(table: Table, claim: Claim | None) -> Sequence[Rule]:
     if claim:
         return claim.rules
     return [InferredFailureRate()] if _asks_for_a_verdict(table) and not _varying(table) else []
@@ -118,7 +145,8 @@ def export_claim(
 ) -> Summary:
     """Write `ID.csv` and `ID.png`."""
     outcome = judge(table, claim.rules)
-    write_csv(cell_table(outcome), folder / f"{claim.id}.csv", DIGITS, exact=table.cells.columns)
+    cells = cell_table(outcome, intervals=False)
+    write_csv(cells, folder / f"{claim.id}.csv", DIGITS, exact=table.cells.columns)
     summary = _summarise(outcome, settings, seconds, claim)
     _add_claim_figures(summary, table, claim, folder)
     return summary
@@ -133,18 +161,27 @@ def judge_control(table: Table, claim: Claim, control: int) -> Planted:
 def export_sweep(
     table: Table, settings: Mapping[str, Any], seconds: float, claim: Claim | None, folder: Path
 ) -> Summary:
-    """Write `results.csv`, `cells.csv` and `plots/`."""
+    """Write `results.csv`, `cells.csv`, `plots/` and any `solved.csv`."""
     write_csv(table.frame, folder / "results.csv")
-    outcome = judge(table, rules_for(table, claim))
-    cells = cell_table(outcome)
+    study = study_of(table, claim, settings)
+    outcome = judge(table, study.rules)
+    cells = cell_table(outcome, intervals=True)
     write_csv(cells, folder / "cells.csv", DIGITS, exact=table.cells.columns)
     summary = _summarise(outcome, settings, seconds, claim)
     summary.first_cells = cells.head(MOST_CELLS_SHOWN)
+    if study.solve:
+        summary.solve, summary.solved = study.solve, solved_table(table, study.solve)
+        write_csv(summary.solved, folder / "solved.csv")
     (folder / "plots").mkdir(exist_ok=True)
     if claim:
         _add_claim_figures(summary, table, claim, folder / "plots")
     with _noting_problems(summary):
-        summary.plots |= draw_measures(table, claim, folder / "plots", "png")
+        try:
+            for name, path in draw_study(study, claim, settings, folder / "plots", "png"):
+                summary.files.append(path)
+                summary.plots |= {name: path} if path.suffix == ".png" else {}
+        except SweepError as error:
+            summary.refusal = str(error)
     return summary
 
 
@@ -155,29 +192,54 @@ def draw_claim(table: Table, claim: Claim, folder: Path, kind: str) -> dict[str,
     return {claim.id: path}
 
 
-def draw_measures(table: Table, claim: Claim | None, folder: Path, kind: str) -> dict[str, Path]:
-    paths = {}
-    taken = {claim.id} if claim else set()
-    for measure, panels in default_plots(table, rules_for(table, claim)).items():
-        stem = re.sub(r"[^\w-]+", "_", measure)[:60] or "_"
+def draw_study(
+    study: Study, claim: Claim | None, settings: Mapping[str, Any], folder: Path, kind: str
+) -> Iterator[tuple[str, Path]]:
+    """Write the default plots and those of `[[plot]]`, and yield each file with its name.
+
+    A chosen plot is written in its own format too. One that is refused costs no other.
+    """
+    chosen = [read_plot(table) for table in settings.get("plots", [])]
+    taken = {Path(plot.file_name).stem.lower() for plot in chosen}
+    taken |= {claim.id.lower()} if claim else set()
+    for drawing, groups in default_plots(study):
+        stem = file_stem(drawing.quantity.name)
         while stem.lower() in taken:
             stem += "_"
         taken.add(stem.lower())
-        paths[measure] = folder / f"{stem}.{kind}"
-        save_figure(panels, table.measured, paths[measure])
-    return paths
+        save_facets(groups, drawing.points, path := folder / f"{stem}.{kind}")
+        yield drawing.quantity.name, path
+    refusals = []
+    for plot in chosen:
+        own = folder / plot.file_name
+        try:
+            figure = paper_figure(study, plot)
+        except SweepError as error:
+            refusals.append(f"the plot {own.name}: {error}")
+            continue
+        for path in dict.fromkeys([own, own.with_suffix(f".{kind}")]):
+            write_figure(figure, path)
+            yield f"{plot.y} against {plot.x} ({own.name})", path
+    if refusals:
+        raise SweepError("; ".join(refusals))
 
 
-def cell_table(outcome: Outcome) -> pd.DataFrame:
+def cell_table(outcome: Outcome, *, intervals: bool) -> pd.DataFrame:
     """A row for each cell and rule: the parameters, the verdict and each measure's mean."""
     table = outcome.table
     if outcome.verdict:
         judged = outcome.checks.dropna(axis=1, how="all")
     else:
         judged = table.frame.groupby(table.cell).size().to_frame("trials")
-    means = table.means()
-    clashes = {name: f"{name}_parameter" for name in (*judged, *means)}
-    return table.cells.rename(columns=clashes).join(judged).join(means)
+    # What skipped trials had measured is shown only for a cell that has no others.
+    ran = table.frame["status"] == OK
+    counted = ran | ~ran.groupby(table.cell).transform("any")
+    means = [pd.DataFrame()]
+    for name in table.measures:
+        values = table.frame[name].astype(float).where(counted)
+        found = means_with_limits(values, table.cell, are_flags=is_flag(values))
+        means.append((found if intervals else found[["mean"]]).add_suffix(f"_{name}"))
+    return beside(table.cells, judged.join(pd.concat(means, axis=1)))
 
 
 def _summarise(

@@ -7,7 +7,7 @@ from typing import Any
 from infobench.harness.define.cells import Cells
 from infobench.harness.define.claim import Claim
 from infobench.harness.define.controls import Control
-from infobench.harness.define.definition import Definition
+from infobench.harness.define.definition import Definition, refuse_solve
 from infobench.harness.define.parameters import Checks
 from infobench.harness.judge.outcome import Outcome, judge
 from infobench.harness.table import build_table
@@ -22,6 +22,7 @@ def run_directly(
     fixed: dict[str, Any],
 ) -> Outcome:
     """The values are those of a stored sweep. An error in a trial is raised, not recorded."""
+    refuse_solve(claim, definition)
     measure: Any = partial(claim.measure, **fixed) if fixed else claim.measure
     grid = Cells(definition, measure, checks)
     measure = control.spoil(measure) if control else measure
@@ -31,6 +32,6 @@ def run_directly(
         for trial in range(cell.trials):
             result = run_trial(measure, given, cell.entropy, trial, allow_nan=False)
             rows.append((position, trial, result.status, result.message, result.values))
-    table = build_table([cell.parameters for cell in cells], rows, len(rows))
+    table = build_table([cell.parameters for cell in cells], rows, [cell.trials for cell in cells])
     figures = claim.figures(table.measured) if claim.figures and len(table.measured) else {}
     return replace(judge(table, claim.rules), figures=figures)

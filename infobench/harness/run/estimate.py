@@ -13,6 +13,7 @@ import psutil
 from infobench.harness.define.cells import Cell
 from infobench.harness.define.plan import Job, Plan
 from infobench.harness.run.processes import Worker
+from infobench.harness.run.solving import next_round, usual_trials
 from infobench.harness.store.trials import Store
 from infobench.harness.table import chunks
 from infobench.harness.trial import FAILED, Result, Task, describe
@@ -28,6 +29,7 @@ class Estimate:
     cells: int
     trials: int
     stored: int
+    later: int = 0  # the trials that a search is likely to add
     seconds: float = 0.0
     bytes_a_job: int = 0
     probed: int = 0
@@ -37,8 +39,10 @@ class Estimate:
 
 def estimate(plan: Plan, store: Store, jobs: int) -> Estimate:
     """Time the smallest cell, the largest and a few others, and fit a power law for the rest."""
+    while not any(store.unfinished(plan.name)) and next_round(store, plan) is not None:
+        pass  # a search goes as far as its stored trials take it
     frames, planned = [], 0
-    for chunk in chunks(plan.cells):
+    for chunk in chunks(store.cells(plan.name)):
         frames.append(pd.DataFrame([cell.parameters for cell in chunk]))
         planned += sum(cell.trials for cell in chunk)
     pending = np.array(store.unfinished(plan.name))
@@ -48,15 +52,18 @@ def estimate(plan: Plan, store: Store, jobs: int) -> Estimate:
 
     features = _features(pd.concat(frames, ignore_index=True))
     chosen = _choose(features, np.flatnonzero(pending))
-    cells = {i: cell for i, cell in enumerate(plan.cells) if i in chosen}
+    cells = {i: cell for i, cell in enumerate(store.cells(plan.name)) if i in chosen}
     results, memory = _probe(plan.job, [cells[i] for i in chosen], jobs)
     probed = list(chosen)[: len(results)]
     timed = np.maximum([result.seconds for result in results], 1e-6)
     each = _fit(features, probed, timed)
     parallel = min(jobs, thread_count(), pending.sum())
+    later = max(usual_trials(plan) - planned, 0)
+    seconds = float(pending @ each / parallel + pending.sum() * _SECONDS_TO_STORE)
     return replace(
         counted,
-        seconds=float(pending @ each / parallel + pending.sum() * _SECONDS_TO_STORE),
+        later=later,
+        seconds=seconds * (1 + later / pending.sum()),
         bytes_a_job=memory,
         probed=len(probed),
         cut_short=any(result.lost_process for result in results),

@@ -30,6 +30,7 @@ class Progress:
             disable=not (self._console.is_terminal or self._console.is_jupyter),
         )
         self._task = self._bar.add_task("", total=None)
+        self._planned = self._likely = 0
         self._failed_cells: set[int] = set()
 
     def __enter__(self) -> Self:
@@ -40,10 +41,16 @@ class Progress:
         if not self._bar.disable:
             self._bar.stop()
 
-    def begin(self, done: int, total: int) -> None:
+    def begin(self, done: int, total: int, likely: int = 0) -> None:
+        """A search plans its trials as it goes, and is `likely` to reach that many."""
         if done:
             self.say(f"{done} of {total} trials are stored already.")
-        self._bar.update(self._task, completed=done, total=total)
+        self._likely = likely
+        self.extend(done, total)
+
+    def extend(self, done: int, total: int) -> None:
+        self._planned += total
+        self._bar.update(self._task, advance=done, total=max(self._planned, self._likely))
 
     def dropped(self, counts: Mapping[str, int]) -> None:
         """Say how many stored trials no longer count, for each of the commonest causes."""

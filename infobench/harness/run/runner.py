@@ -11,6 +11,7 @@ from typing import Any
 from infobench.harness.define.plan import Plan
 from infobench.harness.run.processes import Backend
 from infobench.harness.run.progress import Progress
+from infobench.harness.run.solving import next_round, usual_trials
 from infobench.harness.run.worker import SLICE_SECONDS
 from infobench.harness.store.trials import Store
 from infobench.harness.trial import FAILED, Result, Task
@@ -35,6 +36,7 @@ class _Queue:
     returned: deque[Task] = field(default_factory=deque)
     running: int = 0
     batch_size: int = 1
+    has_ended: bool = False
 
     def take(self, most: int) -> list[Task]:
         tasks = [self.returned.popleft() for _ in range(min(most, len(self.returned)))]
@@ -72,12 +74,13 @@ class Runner:
     ) -> None:
         """Run what the store lacks, and call `finished` once for each plan."""
         counts = [self._store.count(plan.name) for plan in plans]
-        self._progress.begin(*map(sum, zip(*counts, strict=True)))
+        done, planned = map(sum, zip(*counts, strict=True))
+        self._progress.begin(done, planned, likely=sum(map(usual_trials, plans)))
         queues = [
             _Queue(plan, self._store.pending(plan.name), planned - done)
             for plan, (done, planned) in zip(plans, counts, strict=True)
         ]
-        if any(queue.waiting for queue in queues):
+        if self._has_work(queues):
             backend = connect()
             try:
                 self._work(queues, backend, finished)
@@ -95,18 +98,33 @@ class Runner:
     def _work(
         self, queues: list[_Queue], backend: Backend, finished: Callable[[Plan], None]
     ) -> None:
-        while any(queue.waiting or queue.running for queue in queues):
+        while self._has_work(queues):
             self._dispatch(queues, backend)
             self._save()
             if (self._failed and self._fail_fast) or (self._doubtful and not self._batches):
                 return
-            ended = [q for q in queues if not (q.waiting or q.running or self._doubtful)]
+            ended = [q for q in queues if q.has_ended and not self._doubtful]
             if ended:  # one at a time, so that the workers are fed in between
                 queues.remove(ended[0])
                 finished(ended[0].plan)
             patience = 0 if ended else _STORE_EVERY_SECONDS
             for future in wait(self._batches, patience, FIRST_COMPLETED).done:
                 self._settle(self._batches.pop(future), is_orphaned=future.result())
+
+    def _has_work(self, queues: list[_Queue]) -> bool:
+        """A plan whose trials have all ended first gets its next round, if it has one."""
+        for queue in queues:
+            while not (queue.waiting or queue.running or queue.has_ended):
+                self._save()
+                is_stopping = self._doubtful or (self._failed and self._fail_fast)
+                start = None if is_stopping else next_round(self._store, queue.plan)
+                queue.has_ended = start is None
+                if start is not None:
+                    done, planned = self._store.count(queue.plan.name, start)
+                    self._progress.extend(done, planned)
+                    queue.pending = self._store.pending(queue.plan.name, start)
+                    queue.waiting = planned - done
+        return any(queue.waiting or queue.running for queue in queues)
 
     def _dispatch(self, queues: list[_Queue], backend: Backend) -> None:
         capacity = backend.capacity()

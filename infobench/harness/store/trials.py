@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from itertools import batched
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from infobench.harness.define.cells import Cell
 from infobench.harness.define.plan import Plan
 from infobench.harness.store.file import FILE_NAME, connect, upgrade
 from infobench.harness.table import Table, build_table, chunks
@@ -27,6 +28,15 @@ _STATES = f"""
         CASE WHEN status != 'failed' THEN {_DONE}
         WHEN seconds > 0 THEN {_FAILED} ELSE {_UNTRIED} END
     FROM trials WHERE cell = ? AND trial < ?"""
+
+
+class Version(NamedTuple):
+    """A version of the code, with the seed that it last ran under."""
+
+    code: str
+    seed: int
+    date: str
+    trials: int
 
 
 @contextmanager
@@ -68,7 +78,11 @@ class Store:
                 self._db.execute(
                     "REPLACE INTO sweeps VALUES (?, ?, ?)", [plan.name, self._run, settings]
                 )
-            return dropped + self.set_stale_aside(plans)  # in the same transaction
+            stale = self.set_stale_aside(plans)  # in the same transaction
+        for plan in plans:
+            if plan.cells.solve and stale:  # its probes were chosen by trials that no longer hold
+                self.select(plan, plan.cells)
+        return dropped + stale
 
     def set_stale_aside(self, plans: Sequence[Plan]) -> Counter[str]:
         """Set aside the trials whose files have changed, and take back those that hold again."""
@@ -77,8 +91,12 @@ class Store:
         own_files = (*job.outputs, *job.code.files)
         self.ledger = Ledger(self._inputs, job.anchors, own_files, self.outputs)
         self._db.create_function("change", 1, self.ledger.change_since)
+        return self._set_aside(plans)
+
+    def _set_aside(self, plans: Sequence[Plan], start: int = 0) -> Counter[str]:
         dropped: Counter[str] = Counter()
-        planned = "cell IN (SELECT cell FROM planned WHERE sweep = :name) AND inputs != x''"
+        cells = f"SELECT cell FROM planned WHERE sweep = :name AND position >= {start}"
+        planned = f"cell IN ({cells}) AND inputs != x''"
         stale = f"FROM trials WHERE {planned} AND status != 'failed' AND change(inputs) != ''"
         with self._db:
             for name in ({"name": plan.name} for plan in plans):
@@ -123,20 +141,40 @@ class Store:
     def _replan(self, plan: Plan, earlier: Mapping[str, Any]) -> Counter[str]:
         finished = f"SELECT cell, (SELECT count(*) {_FINISHED}) FROM planned p WHERE sweep = ?"
         before = Counter(dict(self._db.execute(finished, [plan.name]).fetchall()))
-        self._select(plan)
-        if not before.total():
+        self._select(plan, plan.cells)
+        # A search that starts over may come back to any of its probes.
+        may_return = plan.cells.solve and all(
+            earlier.get(k) == plan.settings[k] for k in ("code", "seed")
+        )
+        if not before.total() or may_return:
             return Counter()
         lost = (before - Counter(dict(self._db.execute(finished, [plan.name]).fetchall()))).total()
         return Counter({plan.change_from(earlier): lost})
 
-    def _select(self, plan: Plan) -> None:
-        code, seed = plan.job.code, str(plan.cells.seed)
+    def select(self, plan: Plan, cells: Iterable[Cell]) -> None:
+        """Make these the plan's cells."""
+        with self._db:
+            self._select(plan, cells)
+
+    def extend(self, plan: Plan, cells: Iterable[Cell]) -> None:
+        """Add to the plan's cells, during its run."""
+        start = self._one("SELECT count(*) FROM planned WHERE sweep = ?", plan.name)
+        with self._db:
+            self._append(plan, cells, start)
+            self._set_aside([plan], start)
+
+    def _select(self, plan: Plan, cells: Iterable[Cell]) -> None:
+        code = plan.job.code
         texts = {name: (s.text or b"").decode(errors="replace") for name, s in code.sources.items()}
         self._db.execute(
             "REPLACE INTO code VALUES (?, ?, ?)", [plan.code_digest, code.name, json.dumps(texts)]
         )
         self._db.execute("DELETE FROM planned WHERE sweep = ?", [plan.name])
-        for chunk in chunks(enumerate(plan.cells)):
+        self._append(plan, cells, 0)
+
+    def _append(self, plan: Plan, added: Iterable[Cell], start: int) -> None:
+        seed = str(plan.cells.seed)
+        for chunk in chunks(enumerate(added, start)):
             cells = [(i, cell, plan.key(cell), json.dumps(cell.parameters)) for i, cell in chunk]
             self._db.executemany(
                 "INSERT OR IGNORE INTO cells VALUES (NULL, ?, ?, ?, ?)",
@@ -147,23 +185,30 @@ class Store:
                 ((plan.name, i, c.trials, text, c.entropy, key) for i, c, key, text in cells),
             )
 
-    def count(self, name: str) -> tuple[int, int]:
-        """A sweep's trials: how many are finished, and how many are planned."""
+    def cells(self, name: str) -> Iterator[Cell]:
+        query = "SELECT trials, entropy, parameters FROM planned WHERE sweep = ? ORDER BY position"
+        for trials, entropy, parameters in _decoded(self._db.execute(query, [name])):
+            yield Cell(parameters, trials, entropy)
+
+    def count(self, name: str, start: int = 0) -> tuple[int, int]:
+        """The trials of a sweep's cells from `start` on: those finished, and those planned."""
         query = f"SELECT sum((SELECT count(*) {_FINISHED})), sum(trials) FROM planned p"
-        return self._db.execute(f"{query} WHERE sweep = ?", [name]).fetchone()
+        return self._db.execute(
+            f"{query} WHERE sweep = ? AND position >= ?", [name, start]
+        ).fetchone()
 
     def unfinished(self, name: str) -> list[int]:
         """How many trials each of a sweep's cells has yet to run."""
         query = f"SELECT trials - (SELECT count(*) {_FINISHED}) FROM planned p WHERE sweep = ?"
         return [count for (count,) in self._db.execute(f"{query} ORDER BY position", [name])]
 
-    def pending(self, name: str) -> Iterator[Task]:
+    def pending(self, name: str, start: int = 0) -> Iterator[Task]:
         """The trials that are missing or have failed. No query stays open between them."""
         query = f"""
             SELECT position, cell, trials, parameters, entropy FROM planned p
             WHERE sweep = ? AND position > ? AND (SELECT count(*) {_FINISHED}) < trials
             ORDER BY position LIMIT {_PAGE}"""
-        last = -1
+        last = start - 1
         while page := self._db.execute(query, [name, last]).fetchall():
             last = page[-1][0]
             for _, cell, trials, text, entropy in page:
@@ -199,19 +244,41 @@ class Store:
         return self._one(query, name)
 
     def table(self, name: str) -> Table:
+        return self._table("SELECT * FROM planned WHERE sweep = ?", [name])
+
+    def versions(self) -> list[Version]:
+        """The versions of the code that have trials here, in the order of their first runs."""
+        query = """
+            SELECT code, seed, max(run), count(*) FROM cells JOIN trials ON cell = id
+            GROUP BY code, seed ORDER BY min(id)"""
+        found: dict[str, list[tuple[int, Version]]] = {}
+        for code, seed, run, trials in self._db.execute(query).fetchall():
+            date = json.loads(self._one("SELECT provenance FROM runs WHERE id = ?", run))["Date"]
+            found.setdefault(code, []).append((run, Version(code, int(seed), date, trials)))
+        return [max(seeds)[1] for seeds in found.values()]
+
+    def table_of(self, version: Version) -> Table:
+        cells = """
+            SELECT row_number() OVER (ORDER BY id) - 1 AS position, id AS cell, parameters,
+                max(trial) + 1 AS trials
+            FROM cells JOIN trials ON trials.cell = id WHERE code = ? AND seed = ? GROUP BY id"""
+        return self._table(cells, [version.code, str(version.seed)])
+
+    def _table(self, cells: str, arguments: list[str]) -> Table:
         with self._db:
             self._db.execute("BEGIN")  # one snapshot, even while a sweep is writing
-            planned = self._one("SELECT sum(trials) FROM planned WHERE sweep = ?", name)
-            cells = self._db.execute(
-                "SELECT parameters FROM planned WHERE sweep = ? ORDER BY position", [name]
+            planned, parameters, rows = (
+                self._db.execute(f"WITH p AS ({cells}) {query}", arguments)
+                for query in (
+                    "SELECT trials FROM p ORDER BY position",
+                    "SELECT parameters FROM p ORDER BY position",
+                    """SELECT position, trial, status, message, measures
+                    FROM p CROSS JOIN trials t ON t.cell = p.cell AND t.trial < p.trials
+                    ORDER BY position, trial""",
+                )
             )
-            rows = self._db.execute(
-                """SELECT position, trial, status, message, measures
-                FROM planned p CROSS JOIN trials t ON t.cell = p.cell AND t.trial < p.trials
-                WHERE sweep = ? ORDER BY position, trial""",
-                [name],
-            )
-            return build_table((row[0] for row in _decoded(cells)), _decoded(rows), planned=planned)
+            counts = [count for (count,) in planned]
+            return build_table((row[0] for row in _decoded(parameters)), _decoded(rows), counts)
 
     def replace_plots(self, names: Iterable[str]) -> set[str]:
         """Record the plots that are now exported, and return those that no longer are."""

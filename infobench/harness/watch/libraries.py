@@ -21,6 +21,8 @@ _SYSTEM = ("/proc/", "/sys/", "/etc/", "/lib/", "/lib64/", "/usr/lib/", "/usr/li
 def package_digest() -> str:
     """A hash of infobench's Python source, as it stands on disk."""
     files = {p.relative_to(PACKAGE).as_posix(): p.read_bytes() for p in PACKAGE.rglob("*.py")}
+    # A wheel holds the example study too, and a checkout has it outside.
+    files = {name: text for name, text in files.items() if not name.startswith("experiments/")}
     return hashlib.sha256(repr(sorted(files.items())).encode()).hexdigest()
 
 
