@@ -69,6 +69,18 @@ class Lanes:
         return cls(builder, builder.load(address, align=1))
 
     @classmethod
+    def load_present(cls, pointer: ir.Value, present: Lanes, filler: Lanes) -> Lanes:
+        """A load that touches no memory past the end of the array."""
+        builder, alignment = present.builder, ir.IntType(32)(1)
+        operands = [pointer, alignment, present.value, filler.value]
+        function = cgutils.get_or_insert_function(
+            builder.module,
+            ir.FunctionType(filler.value.type, [operand.type for operand in operands]),
+            f"llvm.masked.load.v{filler.count}f{8 * filler.dtype.itemsize}.p0",
+        )
+        return cls(builder, builder.call(function, operands))
+
+    @classmethod
     def of(cls, builder: ir.IRBuilder, scalars: list[ir.Value]) -> Lanes:
         vector = ir.VectorType(scalars[0].type, len(scalars))(ir.Undefined)
         for place, scalar in enumerate(scalars):

@@ -145,21 +145,9 @@ def _emit(builder: ir.IRBuilder, formula: Any, parameter_count: int, *arguments:
                 keep.set(present.as_bits(64))
                 for operand, source in zip(operands, (a, b), strict=True):
                     operand.set(
-                        _load_present(builder.gep(source, [start]), present, zero.like(0.5))
+                        Lanes.load_present(builder.gep(source, [start]), present, zero.like(0.5))
                     )
         values = formula(operands[0].get(), operands[1].get(), *bound)
         values.store(out, start)
         total.set(total.get() + (values.bits() & keep.get()).from_bits())
     return total.get().total()
-
-
-def _load_present(pointer: ir.Value, present: Lanes, filler: Lanes) -> Lanes:
-    """A load that touches no memory past the end of the array."""
-    builder, alignment = present.builder, ir.IntType(32)(1)
-    operands = [pointer, alignment, present.value, filler.value]
-    function = cgutils.get_or_insert_function(
-        builder.module,
-        ir.FunctionType(filler.value.type, [operand.type for operand in operands]),
-        f"llvm.masked.load.v{filler.count}f64.p0",
-    )
-    return Lanes(builder, builder.call(function, operands))

@@ -11,7 +11,7 @@ from infobench.kernels import costs
 from infobench.kernels.threads import run_tasks, shares, spans, thread_count
 from infobench.rows.entries import take
 from infobench.rows.inputs import Rows, is_sparse
-from infobench.search.crowds import Crowds, group_cost
+from infobench.search.crowds import LARGE_GROUP, Crowds, group_cost
 from infobench.search.filter import FEW_ROWS, Filter
 from infobench.search.found import Found, probes_of
 from infobench.search.heaps import NOBODY, offer_all, sort_heaps
@@ -33,7 +33,8 @@ _GATHERED = 1 << 18
 class Brute:
     """Always exact, whatever `eps` allows. It expects searches for about k neighbours."""
 
-    def __init__(self, divergence: Divergence, rows: Rows, k: int) -> None:
+    def __init__(self, divergence: Divergence, rows: Rows, k: int, is_group: bool = False) -> None:
+        self._is_group = is_group
         self._divergence, self._rows, (n, width) = divergence, rows, rows.shape
         self._inverted = self.filter = None
         if is_sparse(rows):
@@ -45,7 +46,7 @@ class Brute:
         self.filter = Filter.of(divergence, rows, waves) if n >= FEW_ROWS else None
         if self.filter is not None:
             self._coded = self.filter.code(rows, 1)
-            self._spare = self._spare_candidates(self.filter, min(k + 1, n))
+            self._spare = 0.0 if is_group else self._spare_candidates(self.filter, min(k + 1, n))
 
     @cached_property
     def _lifted(self) -> Lifted:
@@ -55,7 +56,12 @@ class Brute:
     def _ranks_by_products(self, lifting: Lifting, count: int, k: int) -> bool:
         """Among few rows ranking costs as much as the scan. A batch repays a float64 copy then."""
         n, by_term = len(self._rows), k * self.rates.per_term
-        return lifting.is_exact and 4 * count * k > n and 4 * by_term > costs.scan(n, lifting.depth)
+        return (
+            lifting.is_exact
+            and not self._is_group
+            and 4 * count * k > n
+            and 4 * by_term > costs.scan(n, lifting.depth)
+        )
 
     def _spare_candidates(self, filter: Filter, k: int) -> float:
         """How many candidates some of the rows, as queries, have besides their k nearest."""
@@ -114,8 +120,11 @@ class Brute:
 
         def rank_group(group: tuple[np.ndarray, np.ndarray]) -> None:
             members, chosen = group
-            pairs = Pairs(self._divergence, take(queries, members), take(self._rows, chosen))
-            values, ids, *_ = by_tiles(pairs, k, limit)
+            own, rows = take(queries, members), take(self._rows, chosen)
+            if len(members) >= LARGE_GROUP and 2 * len(chosen) < n and not self._is_group:
+                values, ids, *_ = Brute(self._divergence, rows, k, True).search(own, k, limit, 0.0)
+            else:
+                values, ids, *_ = by_tiles(Pairs(self._divergence, own, rows), k, limit)
             i, place = np.nonzero(ids != NOBODY)
             with lock:
                 offer_all(*found[:2], members[i], values[i, place], chosen[ids[i, place]])

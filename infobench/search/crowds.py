@@ -1,6 +1,6 @@
 """Queries that the filter leaves many candidates, as it does inside a tight clump.
 
-Those that share candidates are ranked together, in tiles that are centred on them alone.
+Those that share candidates are ranked together, by tiles or a filter centred on them alone.
 """
 
 from collections.abc import Iterator
@@ -12,6 +12,8 @@ from infobench.kernels.threads import spans
 from infobench.tiles.pending import set_bits
 from infobench.tiles.plans import Rates
 
+# So many queries repay a filter of their own.
+LARGE_GROUP = 64
 _PAIRS_AT_ONCE = 1 << 18
 # Looking for groups ends after so many in a row were not worth their tiles.
 _PATIENCE = 4
@@ -42,11 +44,14 @@ class Crowds:
             self._forms_group(np.flatnonzero(self._alone))
 
     def groups(self, most: int) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Queries, and all the rows that any of them may need, in pieces of at `most` so many."""
+        """Queries, and all the rows that any of them may need, in pieces of at `most` so many.
+
+        Those of a `LARGE_GROUP` are eight times as long.
+        """
         return [
             (self._queries[members], rows[span] + self._first)
             for members, rows in self._groups
-            for span in spans(len(rows), most)
+            for span in spans(len(rows), most * (8 if len(members) >= LARGE_GROUP else 1))
         ]
 
     def pairs(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:

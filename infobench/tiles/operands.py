@@ -27,7 +27,7 @@ from infobench.kernels.pointwise import Pointwise
 from infobench.kernels.routines import routine
 
 # Offsets are added in runs of this many, which bounds the rounding error of their sum.
-_RUN, _SINGLE_RUN = 16, 8
+_RUN = 16
 
 
 class Arguments(NamedTuple):
@@ -122,7 +122,7 @@ class Packer:
         adding = min(width, _RUN) + min(width, DEPTH) // _RUN + depth // DEPTH + 3
         per_offset = rounding + form.offset_error + adding * 2.0**-53
         if self._is_single:
-            per_offset += (form.float32_error or 0.0) + _SINGLE_RUN * 2.0**-24
+            per_offset += (form.float32_error or 0.0) + _RUN * 2.0**-24
         # A feature that underflows errs by the least float, times the feature that it meets.
         per_feature = float(np.finfo(dtype).smallest_subnormal) / per_offset * 4 * abs(form.scale)
         floor = form.absolute_error(dtype, depth, rounding) / 2
@@ -175,15 +175,26 @@ def _emit(builder: ir.IRBuilder, shape: _Shape, given: Arguments) -> ir.Value:
 
     constants = (splat(given.constants, index(place)) for place in itertools.count(4))
     per_offset, weight = (splat(given.constants, index(k), np.dtype(np.float64)) for k in (1, 3))
-    per_feature, length = (
-        splat(given.constants, index(2)),
-        _RUN if shape.working == "f8" else _SINGLE_RUN,
-    )
+    per_feature = splat(given.constants, index(2))
     *features, offset, opposite = (
         _bound(formula, constants) for formula in (*shape.features, shape.offset, shape.opposite)
     )
     zero, last_row = per_feature.like(0.0), builder.sub(given.count, index(1))
     any_pole = cgutils.alloca_once_value(builder, index(0))
+
+    staged = cgutils.alloca_once(builder, FLOAT_TYPES[shape.source], group * _RUN)
+
+    def stage(top: ir.Value, first: ir.Value, length: ir.Value) -> None:
+        """Copy a run of each row. Rows a power of 2 apart would evict each other from the cache."""
+        positions = Lanes(builder, ir.VectorType(index, _RUN)(list(range(_RUN))))
+        present = positions < Lanes.splat(builder, length, _RUN)
+        filler = Lanes.splat(builder, FLOAT_TYPES[shape.source](0.0), _RUN)
+        with cgutils.for_range(builder, index(group)) as loop:
+            place = least(builder.add(top, loop.index), last_row)
+            start = builder.gep(line(given.rows, given.row_pitch, place, shape.source), [first])
+            Lanes.load_present(start, present, filler).store(
+                staged, builder.mul(loop.index, index(_RUN))
+            )
 
     def parts(x: Lanes, c: Lanes) -> tuple[list[Lanes], Lanes]:
         values = [feature(x, c) for feature in features]
@@ -200,14 +211,15 @@ def _emit(builder: ir.IRBuilder, shape: _Shape, given: Arguments) -> ir.Value:
         return [variable.get() for variable in held[:-1]], held[-1].get()
 
     with cgutils.for_range_slice(builder, index(0), given.count, index(group)) as (top, _):
-        places = (least(builder.add(top, index(lane)), last_row) for lane in range(group))
-        rows = [line(given.rows, given.row_pitch, place, shape.source) for place in places]
         total, size, mass = (Variable(zero.widened()) for _ in range(3))
-        with cgutils.for_range_slice(builder, index(0), given.length, index(length)) as (first, _):
+        with cgutils.for_range_slice(builder, index(0), given.length, index(_RUN)) as (first, _):
             run, sizes = Variable(zero), Variable(zero)
-            last = least(builder.add(first, index(length)), given.length)
-            with cgutils.for_range_slice(builder, first, last, index(1)) as (k, _):
-                x = Lanes.of(builder, [builder.load(builder.gep(row, [k])) for row in rows])
+            length = least(index(_RUN), builder.sub(given.length, first))
+            stage(top, first, length)
+            with cgutils.for_range(builder, length) as loop:
+                k, column = builder.add(first, loop.index), builder.gep(staged, [loop.index])
+                places = (builder.gep(column, [index(lane * _RUN)]) for lane in range(group))
+                x = Lanes.of(builder, list(map(builder.load, places)))
                 x = x if x.dtype == shape.working else x.widened()
                 values, own = parts(x, splat(given.reference, k))
                 for place, value in enumerate(values):

@@ -6,6 +6,7 @@ the thread count.
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -19,12 +20,14 @@ from infobench.kernels.products import BLOCK
 from infobench.tiles.fast import SAMPLE, CompiledForm
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+# In shorter rows, parts in float32 would err far more than the product does, and save little.
+_LEAST_FOR_SINGLE = 96
 # A tile takes a fraction of a second, and its packed rows a few megabytes.
 _LONGEST_TILE, _TALLEST_TILE = 3e8, 1 << 13
 # The most values in a tile: one that is read again from the cache, and one written in place.
 _LARGEST_TILE = {False: 300_000, True: 1_400_000}
 # Below so many tiles: by what factor a split may add work, and the least tile to split.
-_SPLITS = (2, 1.5, 2.5e5), (8, 1.05, 4e5), (32, 1.02, 2e6), (math.inf, 1.01, 8e6)
+_SPLITS = (2, 1.5, 2.5e5), (8, 1.015, 4e5), (32, 1.01, 2e6), (math.inf, 1.01, 8e6)
 
 
 class Attempt:
@@ -45,7 +48,7 @@ class Attempt:
         """The cost for each pair, and for each row."""
         form, share = self.form, self._dtype.itemsize / 8
         per_pair = costs.VALUE + (form.link.cost if form.link else 0) + width * form.cost * share
-        per_row = width * form.entry_cost * (share if form.float32_error else 1)
+        per_row = width * form.entry_cost * (0.5 if form.float32_error else 1)
         return costs.vector(per_pair), costs.vector(per_row)
 
     def cost(self, n: int, m: int, width: int) -> float:
@@ -116,10 +119,11 @@ class _Planner:
     def __init__(self, divergence: Divergence, given: np.dtype, rough: bool) -> None:
         self._term_cost = costs.vector(divergence.term_cost)
         self._attempts = [
-            Attempt(divergence, form, dtype, given, rough)
+            Attempt(divergence, variant, dtype, given, rough)
             for form in divergence.forms
             for dtype in [_FLOAT32] * (given == _FLOAT32 and form.has_float32) + [_FLOAT64]
             if (not form.is_rough if dtype == _FLOAT64 else form.is_rough or not rough)
+            for variant in _variants(form, dtype)
         ]
         suited = [attempt for attempt in self._attempts if attempt.form.suits_clumps]
         self._for_clumps = suited[-1] if suited else None
@@ -127,9 +131,12 @@ class _Planner:
 
     def _plan(self, n: int, m: int, width: int, square: bool, largest: int) -> Plan:
         pair_cost = costs.PAIR + self._term_cost * width
+        usable = [
+            a for a in self._attempts if width >= _LEAST_FOR_SINGLE or not a.form.float32_error
+        ]
 
         def cost(height: int, length: int) -> float:
-            by_forms = (attempt.cost(height, length, width) for attempt in self._attempts)
+            by_forms = (attempt.cost(height, length, width) for attempt in usable)
             return costs.TILE_START + min([height * length * pair_cost, *by_forms])
 
         shape, count = (max(n, 1), max(m, 1)), 1
@@ -148,7 +155,7 @@ class _Planner:
         area = shape[0] * shape[1]
         totals = {
             a: a.cost(*shape, width) + (costs.MEAN_START if a.form.is_centred else 0.03 * area)
-            for a in self._attempts
+            for a in usable
         }
         ranked = sorted(totals, key=totals.__getitem__)
         attempts = {
@@ -156,6 +163,13 @@ class _Planner:
         }
         samples = len(attempts) > 1 and totals[ranked[0]] > 10 * ranked[0].cost(*SAMPLE, width)
         return Plan(attempts, samples, self._for_clumps, shape, pair_cost)
+
+
+def _variants(form: Form, dtype: np.dtype) -> list[Form]:
+    """The form with its parts in float64; before it, if it can, with them in float32 too."""
+    if form.float32_error is None:
+        return [form]
+    return [form] * (dtype == _FLOAT32) + [replace(form, float32_error=None)]
 
 
 def _total(

@@ -66,7 +66,7 @@ def test_costs_of_a_term(fit, name):
 def test_costs_of_a_form(fit, name, place):
     D, out = NAMED[name], np.empty((480, 480))
     attempts = plan_for(D, out.dtype, 480, 480, 256).attempts
-    attempt = next(attempt for attempt in attempts if attempt.form is D.forms[place])
+    attempt = next(attempt for attempt in attempts if attempt.form.sides is D.forms[place].sides)
 
     def job(n, m, d):
         X, Y = map(Block, np.split(rows(D, n + m, d), [n]))

@@ -208,6 +208,19 @@ def test_clusters_too_tight_for_the_filter(name, is_sorted, always_filter, monke
     assert max(sizes) >= 40  # the largest cluster's queries were ranked together
 
 
+@pytest.mark.parametrize("name", ["kl", "js"])
+def test_a_large_group_gets_a_filter_of_its_own(name, always_filter, monkeypatch):
+    rng = np.random.default_rng(18)
+    centres = rng.dirichlet(np.ones(30), 3)[np.arange(9300) % 3]
+    # Half of each cluster is so tight that it crowds that filter too.
+    spread = np.where(np.arange(9300) % 2, 1e-3, 1e-8)[:, None]
+    queries, rows = np.split(ib.normalize(centres * (1 + spread * rng.random((9300, 30)))), [300])
+    search, sizes, made = ib.NearestNeighbors(4, name, algorithm="brute").fit(rows), [], brute.Brute
+    monkeypatch.setattr(brute, "Brute", lambda *a: sizes.append(len(a[1])) or made(*a))
+    assert_nearest(search.kneighbors(queries), all_values(ib.divergence(name), queries, rows), rows)
+    assert sizes or name == "js"  # whose bracket follows the values down, and so is not crowded
+
+
 @pytest.mark.parametrize("name", ["kl", "reverse:kl", "euclidean", "js", "renyi:0.3"])
 def test_radius(name, always_filter):
     divergence = ib.divergence(name)

@@ -44,6 +44,14 @@ def test_narrow_and_wide_rows(name, d, dtype):
     assert_accurate(ib.pairwise(X, divergence=D), by_pairs(D, X, X), TOLERANCE[dtype])
 
 
+@pytest.mark.parametrize("name", ["kl", "reverse:kl", "generalized_kl", "hellinger", "sqeuclidean"])
+def test_long_float32_rows_whose_parts_are_in_float32(name):
+    D, rng = ib.divergence(name), np.random.default_rng(12)
+    for kind in KINDS:
+        X, Y = np.split(rows_in(D.domain, rng, 330, 131, kind, np.float32), [151])
+        assert_accurate(ib.pairwise(X, Y, D), by_pairs(D, X, Y), 1e-4)
+
+
 @pytest.mark.parametrize("container", [np.asarray, csr_array])
 @pytest.mark.parametrize("name", ["renyi:999", "renyi:1e9", "reverse:renyi:1e9", "renyi:1e12"])
 def test_close_rows_at_a_high_order(name, container):
