@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
 
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.pointwise import BATCH, PADDING, Pointwise, evaluate
-from infobench.kernels.routines import inlined
+from infobench.kernels.routines import inlined, prefetch
 from infobench.kernels.threads import run_tasks, shares, spans
 from infobench.rows.entries import Entries
 
@@ -59,11 +58,7 @@ def group_sums(
 
 @inlined()
 def _prefetch(builder: ir.IRBuilder, array: Any, index: Any) -> None:
-    address = builder.bitcast(builder.gep(array.data, [index]), cgutils.voidptr_t)
-    # For reading, into every level of the data cache.
-    operands = [address, *map(ir.IntType(32), (0, 3, 1))]
-    kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
-    builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), operands)
+    prefetch(builder, builder.gep(array.data, [index]))
 
 
 @kernel

@@ -82,3 +82,10 @@ def address_of(builder: ir.IRBuilder, array: Any) -> ir.Value:
 def call_address(builder: ir.IRBuilder, address: ir.Value, result: ir.Type, operands: Any) -> Any:
     function = ir.FunctionType(result, [operand.type for operand in operands])
     return builder.call(builder.inttoptr(address, function.as_pointer()), operands)
+
+
+def prefetch(builder: ir.IRBuilder, pointer: ir.Value) -> None:
+    """Ask for a line, for reading, in every level of the cache. Any address is safe."""
+    operands = [builder.bitcast(pointer, cgutils.voidptr_t), *map(ir.IntType(32), (0, 3, 1))]
+    kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+    builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), operands)

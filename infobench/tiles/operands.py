@@ -24,7 +24,7 @@ from infobench.kernels.lanes import (
 )
 from infobench.kernels.microkernel import DEPTH
 from infobench.kernels.pointwise import Pointwise
-from infobench.kernels.routines import routine
+from infobench.kernels.routines import prefetch, routine
 
 # Offsets are added in runs of this many, which bounds the rounding error of their sum.
 _RUN = 16
@@ -189,9 +189,18 @@ def _emit(builder: ir.IRBuilder, shape: _Shape, given: Arguments) -> ir.Value:
         positions = Lanes(builder, ir.VectorType(index, _RUN)(list(range(_RUN))))
         present = positions < Lanes.splat(builder, length, _RUN)
         filler = Lanes.splat(builder, FLOAT_TYPES[shape.source](0.0), _RUN)
+        # What comes next is the following group of rows, or else these rows' next stretch.
+        is_last = builder.icmp_signed(">", builder.add(top, index(group)), last_row)
+        stretch = builder.mul(given.length, index(shape.source.itemsize))
+        ahead = builder.select(is_last, stretch, builder.mul(given.row_pitch, index(group)))
         with cgutils.for_range(builder, index(group)) as loop:
             place = least(builder.add(top, loop.index), last_row)
             start = builder.gep(line(given.rows, given.row_pitch, place, shape.source), [first])
+            for byte in range(0, _RUN * shape.source.itemsize, 64):
+                prefetch(
+                    builder,
+                    line(builder.add(builder.ptrtoint(start, index), ahead), index(byte), index(1)),
+                )
             Lanes.load_present(start, present, filler).store(
                 staged, builder.mul(loop.index, index(_RUN))
             )
