@@ -1,20 +1,33 @@
-"""Rows of cells, from text or a workbook, turned into a table by their layout."""
+"""Rows of cells, from text, a workbook or Parquet, turned into a table by their layout."""
 
-import unicodedata
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
-from itertools import batched, chain
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import batched
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from infobench.tables import numerals
-from infobench.tables.layout import Layout, Record, is_remark
+from infobench.tables import numerals, words
+from infobench.tables.layout import Layout
+from infobench.tables.records import Record, is_remark
 from infobench.tables.table import Table, is_numbered, quoted
 
 _CELLS_PER_BATCH = 1 << 18
-_TOTALS = r"(?i)(?:grand |row |column )?(?:total|sum)s?:?"
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A file's cells, whatever holds them."""
+
+    head: list[Record]
+    records: Callable[[int], Iterator[Record]]  # from the given one on
+    read: Callable[[Layout], Table]
+    spaced: bool = False  # runs of spaces split the cells
+    first_line: str = ""  # as it was written, with any quotation marks
+    index: Sequence[int] | None = None  # the columns of labels, where the header is certain too
 
 
 def from_records(
@@ -24,13 +37,14 @@ def from_records(
 
     With no decimal `mark` the cells decide; if they cannot, a `doubtful` mark in one is an error.
     """
-    labels: list[str] = []
+    labels: list[list[str]] = [[] for _ in layout.labels]
     rows = (_fitted(record, layout) for record in records if not is_remark(record))
-    numeric, batches = slice(layout.numeric.start, layout.numeric.stop), []
+    batches = []
     for batch in batched(rows, _CELLS_PER_BATCH // layout.width + 1, strict=False):
-        labels += [row[layout.label_column or 0] for row in batch]
-        batches.append(numerals.as_cells(list(chain.from_iterable(r[numeric] for r in batch))))
-    cells, width = pa.chunked_array(batches), len(layout.numeric)
+        for texts, j in zip(labels, layout.labels, strict=True):
+            texts += [row[j] for row in batch]
+        batches.append(numerals.as_cells([row[j] for row in batch for j in layout.numeric]))
+    cells, width = pa.chunked_array(batches, pa.large_string()), len(layout.numeric)
     mark = mark or numerals.decimal_mark(cells)
     table = labelled(numerals.parse(cells, mark or ".").reshape(-1, width), labels, layout, mark)
     if mark is None and (place := numerals.first_ambiguous(cells, doubtful)) is not None:
@@ -42,20 +56,28 @@ def from_records(
     return checked(table, lambda row, column: cells[row * width + column].as_py())
 
 
-def labelled(values: np.ndarray, labels: Sequence[str], layout: Layout, mark: str | None) -> Table:
+def labelled(
+    values: np.ndarray, labels: Sequence[Sequence[str]], layout: Layout, mark: str | None
+) -> Table:
+    """Several columns of `labels` make a MultiIndex."""
     rows, columns = map(pd.RangeIndex, values.shape)
-    if layout.label_column is not None:
-        rows = as_labels(labels, layout.names[layout.label_column] if layout.names else None)
+    levels = [
+        as_labels(texts, layout.names[j] if layout.names else None)
+        for texts, j in zip(labels, layout.labels, strict=True)
+    ]
+    if levels:
+        rows = pd.MultiIndex.from_arrays(levels) if levels[1:] else levels[0]
     if layout.names:
-        columns = as_labels(layout.names[layout.numeric.start : layout.numeric.stop])
-    notes = layout.notes + ["decimal commas"] * (mark == ",")
-    return Table(values, rows, columns, notes, layout.is_biom)
+        columns = as_labels([layout.names[j] for j in layout.numeric])
+    return Table(values, rows, columns, layout.notes + ["decimal commas"] * (mark == ","))
 
 
-def as_labels(texts: Sequence[str], name: str | None = None) -> pd.Index:
+def as_labels(texts: Sequence[str] | pa.Array, name: str | None = None) -> pd.Index:
     """Composed, so that labels which look the same in two files are the same."""
-    composed = [unicodedata.normalize("NFC", text) for text in texts]
-    return pd.Index(composed, dtype=str, name=name or None)
+    cells = texts if isinstance(texts, pa.Array) else numerals.as_cells(texts)
+    if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+        cells = numerals.as_cells([normalize("NFC", text) for text in cells.to_pylist()])
+    return pd.Index(pd.array(cells, dtype="str"), name=name or None)
 
 
 def checked(table: Table, text_of: Callable[[int, int], str]) -> Table:
@@ -64,32 +86,20 @@ def checked(table: Table, text_of: Callable[[int, int], str]) -> Table:
     if place is None:
         return table
     text = text_of(*place)
-    problem = f"is {quoted(text)}, not a finite number" if text else "is empty; write 0 for none"
-    if numerals.is_number(text) and "e" not in text.lower():
+    problem = f"is {quoted(text)}, not a finite number"
+    if not text:
+        problem = "is empty; write 0 if it means none, and not that the value is unknown"
+    elif words.is_sheet_error(text):
+        problem = f"is {quoted(text)}, a spreadsheet's error; mend its formula"
+    elif numerals.is_number(text) and "e" not in text.lower():
         problem = f"is {quoted(text)}, which does not go with the file's decimal mark"
-    elif text and place[1] == 0 and is_numbered(table.rows):
+    elif text.startswith("#") and place[1] == 0:
+        problem += "; if the line is commented out, remove it"
+    elif place[1] == 0 and is_numbered(table.rows):
         problem += "; if this column holds labels, pass --labels (in Python, labels=True)"
-    elif text and place[0] == 0 and is_numbered(table.columns):
+    elif place[0] == 0 and is_numbered(table.columns):
         problem += "; if this row names the columns, pass --header (in Python, header=True)"
     raise ValueError(f"{table.cell(*place)} {problem}")
-
-
-def without_totals(table: Table) -> Table:
-    """Drop a first or last row or column that is called a total, and is the sum of the others."""
-    for axis, noun in ((0, "row"), (1, "column")):
-        labels = (table.rows, table.columns)[axis]
-        if is_numbered(labels) or len(labels) < 3:
-            continue
-        ends = labels[[-1, 0]].str.fullmatch(_TOTALS)
-        if not ends.any():
-            continue
-        end, kept = (-1, slice(-1)) if ends[0] else (0, slice(1, None))
-        total, rest = table.values.take(end, axis), table.values[(slice(None),) * axis + (kept,)]
-        if np.abs(rest.sum(axis) - total).sum() <= 0.02 * np.abs(total).sum():  # shares are rounded
-            notes = [*table.notes, f"left out the {noun} of totals"]
-            rows, columns = (table.rows, labels[kept]) if axis else (labels[kept], table.columns)
-            table = replace(table, values=rest, rows=rows, columns=columns, notes=notes)
-    return table
 
 
 def _fitted(record: Record, layout: Layout) -> Record:

@@ -1,135 +1,94 @@
-"""Where the titles, the names, the labels and the numbers are, judged from a file's first rows."""
+"""Where the titles, the header and the rows of data are, judged from a file's first records."""
 
-import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from infobench.tables import words
 from infobench.tables.numerals import is_number
-from infobench.tables.table import Options, counted, quoted
-
-Record = list[str]
-
-_HEAD_ROWS, _HEAD_CELLS, _FEWEST_ROWS = 60, 10_000, 4
-_MOST_TITLES = 10_000
-_BIOM_TITLE, _BIOM_CORNER = "# constructed from biom file", "#otu id"
-_NAMES_ANNOTATION = re.compile(
-    r"taxonomy|consensus ?lineage|numotus|(.*[ _.-]|#?sample)?id", re.I
-).fullmatch
-_NAMES_LABELS = re.compile(
-    r"#? ?((sample|subject|patient|site|row|doc|document|item|feature|otu|taxon|gene)s?"
-    r"[ _.-]?(id|name|no|number)?|(.*[ _.-])?(id|name|label)s?|index|unnamed: 0)",
-    re.I,
-).fullmatch
-_MAY_NAME_LABELS = re.compile(
-    r"year|month|week|day|date|time|plot|station|replicate|zip|code|number|nr\.?|no\.|#", re.I
-).fullmatch
-_NAMES_ROW_NUMBERS = re.compile(r"|index|unnamed: 0", re.I).fullmatch
-_IS_MISSING = re.compile(
-    r"|#?n/?a|nan|null|none|n\.?d\.?|[-+]?inf(inity)?|[-–.?#]+|#.*[!?]", re.I
-).fullmatch
-_PLAIN_NUMBER = re.compile(r"-?[0-9]{0,20}[.,]?[0-9]{1,30}(e[-+]?[0-9]{1,2})?", re.I).fullmatch
-_LEADING_ZERO = re.compile(r"0[0-9]+").fullmatch
+from infobench.tables.patterns import (
+    are_distinct,
+    are_shares,
+    are_whole,
+    are_years,
+    count_up,
+    rise,
+    step_evenly,
+)
+from infobench.tables.records import (
+    Record,
+    count_filled,
+    count_numbers,
+    is_remark,
+    is_text,
+    plain_values,
+)
+from infobench.tables.table import Options, bare, counted, quoted
 
 
 @dataclass(frozen=True)
 class Layout:
+    """The rows' part is found here, and the columns' in `columns.py`."""
+
     start: int  # the first record of data
     names: Record | None  # of all columns
-    label_column: int | None
-    numeric: range
+    body: list[Record]  # the first rows of data, at full width
     left: int  # the columns before this are empty, and so are those from `width` on
     width: int
-    is_biom: bool
     notes: list[str]
+    labels: list[int] = field(default_factory=list)
+    numeric: list[int] = field(default_factory=list)
+    kept: frozenset[int] = frozenset()  # numeric by the user's word
+    settled: frozenset[str | int] = frozenset()  # the references that named columns
+
+    def column(self, j: int) -> list[str]:
+        return [record[j] for record in self.body]
+
+    def title(self, j: int) -> str:
+        """A column's name or else its position, for a message."""
+        return quoted(self.names[j]) if self.names and self.names[j] else str(j)
 
 
-def clean(cell: str) -> str:
-    return cell.strip().strip("\0")
-
-
-def is_remark(record: Sequence[str]) -> bool:
-    """Whether this is an empty line, a comment or a code fence."""
-    filled = [cell for cell in record if cell]
-    if not filled:
-        return True
-    commented = filled[0].startswith(("#", "```")) and bool(record[0])
-    return commented and (filled[0] == "#" or not any(map(is_number, filled)))
-
-
-def take_head(records: Iterable[Record]) -> list[Record]:
-    """Enough records to tell the layout: the titles, and some rows of numbers."""
-    head, rows, cells = [], 0, 0
-    for record in islice(records, _MOST_TITLES):
-        head.append(record)
-        if any(map(is_number, record)) and not record[0].startswith("#"):
-            rows, cells = rows + 1, cells + len(record)
-        if rows >= _HEAD_ROWS or (rows >= _FEWEST_ROWS and cells >= _HEAD_CELLS):
-            break
-    return head
-
-
-def find_layout(
-    head: list[Record], options: Options, spaced: bool = False, names: Record | None = None
-) -> Layout:
-    """`spaced` says that runs of spaces split the cells, and so the words of titles too.
-
-    `names` are the columns', where the format keeps them apart from the rows.
-    """
-    head = [_trimmed(record) for record in head]
+def find_layout(head: list[Record], options: Options, spaced: bool) -> Layout:
+    """`spaced` says that runs of spaces split the cells, and so the words of titles too."""
     first, width = _first_full_row(head, spaced)
-    header, start = (None, 0) if names else _find_header(head, first, width, options, spaced)
-    body = [record for record in head[start:] if not is_remark(record)]
+    header, start = _find_header(head, first, width, options, spaced)
+    names = None if header is None else uncommented(head[header], spaced)
+    if names and len(names) == width - 1 and _may_have_row_names(_rows(head[start:])):
+        names = ["", *names]
+    titles = sum(map(bool, head[: start if header is None else header]))
+    notes = [f"skipped {counted(titles, 'title line')}"] if titles else []
+    return layout_from(head, start, names, max(width, len(names or ())), notes)
+
+
+def layout_from(
+    head: list[Record], start: int, names: Record | None, width: int, notes: list[str]
+) -> Layout:
+    body = [record + [""] * (width - len(record)) for record in _rows(head[start:])]
     if not body:
         raise ValueError("it has a header but no rows of numbers")
-    if header is not None:
-        names = _uncommented(head[header], spaced)
-        if len(names) == width - 1 and _has_row_names(body):
-            names = ["", *names]
-    width = max(width, len(names or ()))
-    body = [record + [""] * (width - len(record)) for record in body]
     names = names and names + [""] * (width - len(names))
     left = next(j for j in range(width) if any(row[j] for row in [*body, names or body[0]]))
-
-    above = [" ".join(record) for record in head[: start if header is None else header] if record]
-    is_biom = any(title.lower().startswith(_BIOM_TITLE) for title in above) or (
-        _BIOM_CORNER in map(str.lower, names or ())
-    )
-    label, numeric = _find_columns(body, names, range(left, width), is_biom, options)
-    notes = [f"skipped {counted(len(above), 'title line')}"] if above else []
-    # Numbers can be names, so say where none were taken for such.
-    if not names and label is not None and options.header is None:
-        notes.append(f"no header, so the row {quoted(body[0][label])} is data")
-    if names and label is None and options.labels is None:
-        notes.append(f"no labels, so the column {quoted(names[numeric.start])} is data")
-    for j in range(left, width):
-        if j != label and j not in numeric:
-            kind = "text column" if _is_text([record[j] for record in body]) else "column"
-            notes.append(f"left out the {kind} {quoted(names[j]) if names else j}")
-    return Layout(start, names, label, numeric, left, width, is_biom, notes)
+    return Layout(start, names, body, left, width, notes)
 
 
-def _trimmed(record: Record) -> Record:
-    end = len(record)
-    while end and not record[end - 1]:
-        end -= 1
-    return record[:end]
+def uncommented(record: Record, spaced: bool) -> Record:
+    """A header without the "# " that NumPy puts before it."""
+    if spaced and record[0] == "#":
+        record = record[1:]
+    if spaced and " ".join(record[:2]).lower().lstrip("#") == "otu id":
+        return [" ".join(record[:2]), *record[2:]]
+    return [cell.removeprefix("# ") for cell in record[:1]] + record[1:]
 
 
-def _numbers(record: Sequence[str]) -> int:
-    return sum(1 for _ in filter(is_number, record))
-
-
-def _words(record: Sequence[str]) -> int:
-    return sum(not _IS_MISSING(cell) for cell in record)
+def _rows(records: list[Record]) -> list[Record]:
+    return [record for record in records if not is_remark(record)]
 
 
 def _first_full_row(head: list[Record], spaced: bool) -> tuple[int, int]:
     """The first record shaped like those that hold most of the numbers, and its length."""
-    counts = [0 if is_remark(record) else _numbers(record) for record in head]
+    counts = [0 if is_remark(record) else count_numbers(record) for record in head]
     by_length: Counter[int] = Counter()
     for record, count in zip(head, counts, strict=True):
         by_length[len(record)] += count
@@ -147,10 +106,9 @@ def _find_header(
     head: list[Record], first: int, width: int, options: Options, spaced: bool
 ) -> tuple[int | None, int]:
     """The header's record, if there is one, and the first record of data."""
-    body = [record for record in head[first:] if not is_remark(record)]
+    top, *rest = body = _rows(head[first:])
     if options.header is not False:
-        numbered = bool(body[1:]) and _is_numbered_header(body[0], body[1:], None)
-        if numbered:
+        if rest and _has_a_corner(top, rest, options):
             return first, first + 1
         found = _worded_header(head[:first], body, width, options, spaced)
         if found is not None:
@@ -159,20 +117,20 @@ def _find_header(
     start = first
     while start and _may_be_data(head[start - 1], width):
         start -= 1
-    one_short = start == first - 1 and _numbers(head[start]) == len(head[start]) == width - 1
-    if options.header is not False and one_short and _is_text([record[0] for record in body]):
-        return start, first  # R's way, with numbers for names
     if options.header is False:
         return None, start
+    one_short = start == first - 1 and count_numbers(head[start]) == len(head[start]) == width - 1
+    if one_short and (options.header or is_text([record[0] for record in body])):
+        return start, first  # R's way, with numbers for names
     if options.header and start < first and len(head[first - 1]) == width:
         return first - 1, first
-    if options.header or (body[1:] and _is_numbered_header(body[0], body[1:], options)):
+    if options.header or (rest and _is_numbered_header(top, rest)):
         return first, first + 1
     return None, start
 
 
 def _may_be_data(record: Record, width: int) -> bool:
-    return not is_remark(record) and (len(record) == width or _numbers(record) > 0)
+    return not is_remark(record) and (len(record) == width or count_numbers(record) > 0)
 
 
 def _worded_header(
@@ -180,63 +138,80 @@ def _worded_header(
 ) -> int | None:
     """The line most like a header in the last paragraph that has one."""
     best, best_fit = None, (False, 0)
-    needed = max(_numbers(body[0]) // 2, 1)
+    needed = max(count_numbers(body[0]) // 2, 1)
     for place in reversed(range(len(above))):
         if not above[place]:
             if best is not None:
                 break
             continue
-        names = _uncommented(above[place], spaced)
+        names = uncommented(above[place], spaced)
         commented = above[place][0].startswith("#")
         if len(names) > width:
-            fits = not spaced and (not commented or names[0].lower() == _BIOM_CORNER)
+            fits = not spaced and not commented
         elif len(names) == width - 1:
-            fits = not commented and options.labels is not False and _has_row_names(body)
+            fits = not commented and options.labels is not False and _may_have_row_names(body)
         else:
             fits = len(names) == width
-        words = _words(names[1:] if len(names) >= width > 1 else names)
-        named = bool(names) and _NAMES_LABELS(names[0])
-        fit = (len(names) == width, min(words, width - 1))
-        if fits and words >= needed and (named or 2 * _numbers(names) < words) and fit >= best_fit:
+        filled = count_filled(names[1:] if len(names) >= width > 1 else names)
+        named = bool(names) and words.names_labels(names[0])
+        fit = (len(names) == width, min(filled, width - 1))
+        worded = filled >= needed and (named or 2 * count_numbers(names) < filled)
+        if fits and worded and fit >= best_fit:
             best, best_fit = place, fit
+    if best is not None and len(above[best]) == width - 1 and not options.header:
+        _doubt_short_header(above[best], [record[0] for record in body], spaced)
     return best
 
 
-def _uncommented(record: Record, spaced: bool) -> Record:
-    """A header without the "# " that NumPy puts before it."""
-    if spaced and " ".join(record[:2]).lower() == _BIOM_CORNER:
-        return [" ".join(record[:2]), *record[2:]]
-    if spaced and record[0] == "#":
-        return record[1:]
-    return [record[0].removeprefix("# "), *record[1:]]
+def _doubt_short_header(names: Record, below: list[str], spaced: bool) -> None:
+    """One name short, over numbers in no order: between spaces or alone, it may be a title."""
+    if (spaced or len(names) == 1) and not (is_text(below) or rise(plain_values(below), least=2)):
+        raise ValueError(
+            f"its line {quoted(' '.join(names[:5]))} may be a title, or the names of all columns "
+            "but a first one of labels; say which with --no-header or --header (in Python, header=)"
+        )
 
 
-def _has_row_names(body: list[Record]) -> bool:
+def _may_have_row_names(body: list[Record]) -> bool:
     """Whether the first column is what R writes under a header that is one name short."""
     cells = [record[0] for record in body]
-    return _is_text(cells) or (all(map(str.isdecimal, cells)) and _rises(_values(cells), least=2))
+    return is_text(cells) or (all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells) > 1)
 
 
-def _is_numbered_header(top: Record, rest: list[Record], options: Options | None) -> bool:
-    """Whether a row of numbers names the columns, as years, wavelengths or sample ids do.
-
-    Without `options`, only the plainest sign counts: a corner such as "id".
-    """
+def _corner(top: Record, rest: list[Record]) -> tuple[int, list[str]]:
+    """The first column that is not empty, and its cells below the top."""
     left = next(j for j in range(len(top)) if top[j] or any(any(r[j : j + 1]) for r in rest))
-    corner, below = top[left], [record[left] for record in rest if len(record) > left]
-    if _NAMES_LABELS(corner) and not any(map(_NAMES_LABELS, below)):
+    return left, [record[left] for record in rest if len(record) > left]
+
+
+def _has_a_corner(top: Record, rest: list[Record], options: Options) -> bool:
+    """Whether a row with numbers starts with a name such as "id", or with that of the labels."""
+    left, below = _corner(top, rest)
+    name = bare(options.label_column or "")
+    if name and not is_number(name) and name in top:
         return True
-    if options is None:
-        return False
-    names, others = _values(top[left:]), [_values(record[left:]) for record in rest]
-    if not corner and (_is_text(below) or _rises(_values(top[left + 1 :]), least=2)):
+    return bool(words.names_labels(top[left])) and not any(map(words.names_labels, below))
+
+
+def _is_numbered_header(top: Record, rest: list[Record]) -> bool:
+    """Whether a row of numbers names the columns, as years, wavelengths or sample ids do."""
+    left, below = _corner(top, rest)
+    corner = top[left]
+    names, others = plain_values(top[left:]), [plain_values(record[left:]) for record in rest]
+    if not corner and (is_text(below) or rise(plain_values(top[left + 1 :]), least=2)):
         return True
-    if all(map(_LEADING_ZERO, filter(is_number, top))) and not any(map(_LEADING_ZERO, rest[0][1:])):
+    padded = all(map(words.has_leading_zero, filter(is_number, top)))
+    if padded and not any(map(words.has_leading_zero, rest[0][1:])):
         return True
-    whole = _rises(names) and _whole(names) and len(rest) > 1 and not any(map(_whole, others))
+    whole = rise(names) and are_whole(names) and len(rest) > 1 and not any(map(are_whole, others))
     if whole and np.array_equal(names, np.arange(len(names))):  # as pandas numbers its columns
         return True
-    if whole or _stands_out(names, others, _is_text([corner, *below])):
+    labelled = is_text([corner, *below])
+    odd_corner = not corner or (labelled and _is_unlike(corner, below))
+    distinct = len(names) > 1 and are_distinct(names)
+    if whole or (
+        distinct and (_form_a_scale(names, others, labelled) or _are_ids(names, others, odd_corner))
+    ):
         raise ValueError(
             f"its first row, {quoted(' '.join(top[:5]))}, may be data or the columns' names; "
             "say which with --header or --no-header (in Python, header=)"
@@ -244,117 +219,58 @@ def _is_numbered_header(top: Record, rest: list[Record], options: Options | None
     return False
 
 
-def _stands_out(top: np.ndarray, rest: list[np.ndarray], labelled: bool) -> bool:
-    """Whether the first row of numbers has a pattern that the others lack, as names would."""
-    if len(set(top)) < max(len(top), 2):
-        return False
-    if _are_years(top) and not any(map(_are_years, rest)):
+def _is_unlike(corner: str, below: list[str]) -> bool:
+    """Whether the first label is a heading, by its word or beside labels that are all alike."""
+    if words.names_features(corner) or all(map(words.is_feature, below)):
+        return not (words.is_feature(corner) or any(map(words.names_features, below)))
+    stems = {label[:2] for label in below}
+    alike = len(stems) == 1 and below[0][:2].isalpha() and corner[:2] not in stems
+    numbered = all(label[-1:].isdecimal() for label in below) and not corner[-1:].isdecimal()
+    return len(below) > 1 and (numbered or alike)
+
+
+def _form_a_scale(top: np.ndarray, rest: list[np.ndarray], labelled: bool) -> bool:
+    """Whether the first row has an order that the others lack."""
+    if are_years(top) and not any(map(are_years, rest)):
         return True
-    if len(rest) > 1 and _whole(top) and all(map(_are_shares, rest)) and not _are_shares(top):
+    numbering = count_up(top) and (top[0] == 0 or len(top) > 3)
+    if (labelled or numbering) and step_evenly(top) and not any(map(step_evenly, rest)):
         return True
-    if labelled and _steps_evenly(top) and not any(map(_steps_evenly, rest)):
-        return True
+    if list(top) == [0, 1] and not any(map(are_shares, rest)) and all(map(are_whole, rest)):
+        return all(row.max(initial=0) > 3 for row in rest)
     return (
-        _rises(top)
-        and not any(map(_rises, rest))
+        rise(top)
+        and not any(map(rise, rest))
         and (len(top) >= 6 or top[0] >= 1000)
-        and (len(rest) > 4 or _steps_evenly(top))
+        and (len(rest) > 4 or step_evenly(top))
     )
 
 
-def _find_columns(
-    body: list[Record], names: Record | None, span: range, is_biom: bool, options: Options
-) -> tuple[int | None, range]:
-    """The column of labels, and those of numbers. Columns of text may stand at either side."""
-
-    def is_annotation(j: int) -> bool:
-        cells = [record[j] for record in body if not _LEADING_ZERO(record[j])]
-        if names and _NAMES_ANNOTATION(names[j]):
-            return True
-        return (len(body) > 1 or is_biom) and not _numbers(cells) and _words(cells) > 0
-
-    left, right = span.start, span.stop
-    while right > left + 1 and is_annotation(right - 1):
-        right -= 1
-    labelled = options.labels
-    if labelled is None:
-        before_text = names is not None and left + 2 < right and is_annotation(left + 1)
-        rows = [record[left:right] for record in body]
-        name = names[left] if names else None
-        labelled = is_biom or before_text or _starts_with_labels(rows, name)
-    label = left if labelled else None
-    left += bool(labelled)
-    if labelled and options.labels is None and names and left + 1 < right:
-        numbers, cells = ([record[j] for record in body] for j in (left - 1, left))
-        # Before the real labels, pandas and R write the rows' numbers, and mothur a constant.
-        counting = _NAMES_ROW_NUMBERS(names[left - 1]) and all(map(str.isdecimal, numbers))
-        if counting or len(set(numbers)) == 1 < len(numbers):
-            distinct = len(set(cells)) == len(cells)
-            if any(map(_LEADING_ZERO, cells)) or (
-                distinct and (_NAMES_LABELS(names[left]) or is_annotation(left))
-            ):
-                label, left = left, left + 1
-    while labelled and left < right and is_annotation(left):
-        left += 1
-    if left == right:
-        raise ValueError("it has no column of numbers beside its labels")
-    if options.labels is None and not labelled:
-        unique = (j for j in range(right, span.stop) if len({r[j] for r in body}) == len(body))
-        label = next(unique, None)
-    return label, range(left, right)
-
-
-def _starts_with_labels(rows: list[Record], name: str | None) -> bool:
-    cells = [row[0] for row in rows]
-    if name is not None and (not name or _NAMES_LABELS(name)) and len(rows[0]) > 1:
-        return True
-    if _is_text(cells):
-        return True
-    ids, others = _values(cells), [_values(row[1:]) for row in rows]
-    if len(rows[0]) < 3:
+def _are_ids(top: np.ndarray, rest: list[np.ndarray], odd_corner: bool) -> bool:
+    """Whether the first row's distinct numbers are of another kind than those below."""
+    if not are_whole(top) or top.min() < 0 or not all(map(len, rest)):
         return False
-    distinct = len(rows) > 2 and _whole(ids) and len(set(ids)) == len(rows)
-    counting = (len(ids) > 4 and (np.diff(ids) == 1).all()) or _rises(ids, least=10)
-    like_ids = distinct and (all(map(_are_shares, others)) or (counting and not _ramps(others)))
-    if like_ids or _MAY_NAME_LABELS(name or ""):
-        raise ValueError(
-            f"its first column, {quoted(' '.join(cells[:5]))}, may be data or the rows' labels; "
-            "say which with --labels or --no-labels (in Python, labels=)"
-        )
-    return False
+    if odd_corner:
+        return True
+    if len(rest) < 2 or top.min() == 0:
+        return False
+    if all(map(are_shares, rest)):
+        return not are_shares(top)
+    if len(top) > 2 and _towers(top, rest):
+        return True
+    if len(top) > 2 and _are_close(top) and not any(map(_are_close, rest)):
+        return True
+    return len(top) > 7 and len(rest) > 3 and all((row == 0).mean() > 0.25 for row in rest)
 
 
-def _ramps(rows: list[np.ndarray]) -> bool:
-    """Whether these rows count upwards too, which makes a first column that does so ordinary."""
-    return all(map(len, rows)) and _rises(np.array([row[0] for row in rows]))
+def _towers(top: np.ndarray, rest: list[np.ndarray]) -> bool:
+    """Whether the row is far above the others, and no deeper sample of what they are samples of."""
+    below = np.array([row for row in rest if len(row) == len(top)])
+    if not len(below) or top.min() <= max(np.quantile(below, 0.9), 99):
+        return False
+    found, expected = below.sum(axis=0), top * (below.sum() / top.sum())
+    return bool(np.ptp(top) < 10 * top.min() and ((found - expected) ** 2 > 16 * expected).any())
 
 
-def _is_text(cells: Sequence[str]) -> bool:
-    """Most cells must be words: one word among numbers is a bad cell, and so is NA with no word."""
-    filled, numbers = [cell for cell in cells if cell], _numbers(cells)
-    return any(map(_LEADING_ZERO, cells)) or (2 * numbers < len(filled) and _words(cells) > numbers)
-
-
-def _values(cells: Sequence[str]) -> np.ndarray:
-    """The plainly written numbers among the cells."""
-    return np.array([float(cell.replace(",", ".")) for cell in filter(_PLAIN_NUMBER, cells)])
-
-
-def _rises(values: np.ndarray, least: int = 3) -> bool:
-    return len(values) >= least and bool((values[1:] > values[:-1]).all())
-
-
-def _steps_evenly(values: np.ndarray) -> bool:
-    return len(values) > 2 and values[0] != values[1] and bool(np.ptp(np.diff(values)) == 0)
-
-
-def _are_years(values: np.ndarray) -> bool:
-    return len(values) > 0 and _whole(values) and 1900 <= values.min() <= values.max() <= 2100
-
-
-def _are_shares(values: np.ndarray) -> bool:
-    return bool(abs(values.sum() - 1) < 0.02 or abs(values.sum() - 100) < 0.5)
-
-
-def _whole(values: np.ndarray) -> bool:
-    return bool((values == np.floor(values)).all())
+def _are_close(values: np.ndarray) -> bool:
+    return bool(values.min() >= 100 and np.ptp(values) < 0.1 * values.min())

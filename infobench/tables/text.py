@@ -6,15 +6,18 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import islice, tee
-from typing import IO
 
 import charset_normalizer
+import pandas as pd
 
 from infobench.tables import grid, numerals
-from infobench.tables.layout import Record, clean, find_layout, is_remark, take_head
+from infobench.tables.grid import Grid
+from infobench.tables.layout import Layout
 from infobench.tables.numerals import is_number
-from infobench.tables.regular import Irregular, read_regular
+from infobench.tables.records import Record, clean, take_head
+from infobench.tables.scanner import Irregular, scan
 from infobench.tables.table import Options, Table, quoted
 
 # A table has too few words to tell all code pages apart, so only the usual ones compete.
@@ -23,44 +26,49 @@ _UNICODE = _NARROW + _WIDE
 _CODE_PAGES = ["cp1252", "cp1251", "cp932", "gb18030"]
 _SPACES = " "
 _SAMPLE_LINES, _SAMPLE_CHARACTERS, _MOST_LINES = 40, 1000, 10_000
+_FEWEST_SCANNED = 1 << 17  # bytes; less is read before the kernel has loaded
 
 
-def read_text(file: IO[bytes], options: Options) -> Table:
-    data, encoding = _as_utf8(file.read(), options.encoding)
+def text_grid(content: bytes, options: Options) -> Grid:
+    data, encoding = as_utf8(content, options.encoding)
     begin = sum(len(line.encode()) for line in islice(_lines(data, 0), options.skip))
     separator = _separator(_lines(data, begin))
     starts = [begin]
     head = take_head(_records(data, separator, starts))
-    layout = find_layout(head, options, spaced=separator == _SPACES)
-    if encoding not in _UNICODE:
-        layout = replace(layout, notes=[f"encoding {encoding}", *layout.notes])
 
-    rows = [record for record in head[layout.start :] if not is_remark(record)]
-    numeric = slice(layout.numeric.start, layout.numeric.stop)
-    cells = [cell for row in rows for cell in row[numeric]]
-    mark = options.decimal or numerals.decimal_mark(numerals.as_cells(cells))
-    start = starts[layout.start]
+    def records(first: int) -> Iterator[Record]:
+        return _split(_lines(data, starts[first]), separator)
+
+    def read(layout: Layout) -> Table:
+        if encoding not in _UNICODE:
+            layout = replace(layout, notes=[f"encoding {encoding}", *layout.notes])
+        table = _read(data, starts[layout.start], separator, layout, options.decimal)
+        if b'"' in data and layout.labels:
+            _refuse_swallowed_rows(table.rows.get_level_values(0), separator)
+        return table
+
+    return Grid(head, records, read, separator == _SPACES, next(_lines(data, begin), ""))
+
+
+def _read(data: bytes, start: int, separator: str, layout: Layout, mark: str | None) -> Table:
+    cells = [row[j] for row in layout.body for j in layout.numeric]
+    mark = mark or numerals.decimal_mark(numerals.as_cells(cells))
     # Beside semicolons, or among whole numbers between tabs, 1.234 is often a thousand and more.
     doubt = mark is None and (
         separator == ";" or (separator == "\t" and any(map(str.isdecimal, cells)))
     )
-    table = None
-    # pandas would cut a cell at a NUL.
-    if b"\0" not in data and not (doubt and any("." in cell for cell in cells)):
+    if len(data) - start > _FEWEST_SCANNED and mark != separator:
         with suppress(Irregular):
-            table = read_regular(data, start, separator, layout, mark, whole=doubt)
-    if table is None:
-        records = _records(data, separator, [start])
-        table = grid.from_records(records, layout, mark, ".," if doubt else ",")
-    if b'"' in data:
-        _refuse_swallowed_rows(table, separator)
-    return table
+            split = partial(_split_line, separator=separator)
+            return scan(data, start, separator, layout, mark, doubt, split)
+    records = _split(_lines(data, start), separator)
+    return grid.from_records(records, layout, mark, ".," if doubt else ",")
 
 
-def _refuse_swallowed_rows(table: Table, separator: str) -> None:
+def _refuse_swallowed_rows(labels: pd.Index, separator: str) -> None:
     """Two stray quotation marks make one label of all the lines between them."""
-    for label in table.rows:
-        first, *more = str(label).splitlines() or [""]
+    for label in labels[labels.str.contains("[\r\n]")]:
+        first, *more = label.splitlines() or [""]
         if more and separator != _SPACES and any(map(is_number, first.split(separator)[1:])):
             raise ValueError(
                 f"the label {quoted(first)} runs on over other lines; a quotation mark before "
@@ -68,7 +76,7 @@ def _refuse_swallowed_rows(table: Table, separator: str) -> None:
             )
 
 
-def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str]:
+def as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str]:
     if encoding:
         return data.decode(encoding).removeprefix("\ufeff").encode(), encoding
     # In UTF-16 every digit has a NUL beside it, whether or not the file starts with a mark.
@@ -100,6 +108,10 @@ def _split(lines: Iterator[str], separator: str) -> Iterator[Record]:
         yield list(map(clean, record))
 
 
+def _split_line(line: str, separator: str) -> Record:
+    return next(_split(iter([line]), separator), [])
+
+
 def _records(data: bytes, separator: str, starts: list[int]) -> Iterator[Record]:
     """The records from byte `starts[0]` on. Where each next one starts is added to `starts`."""
     position = starts[0]
@@ -124,14 +136,16 @@ def _separator(lines: Iterator[str]) -> str:
 
     def split(separator: str) -> list[Record]:
         """Each line's cells, if it has several."""
-        records = (next(_split(iter([line]), separator), []) for line in sample)
+        records = (_split_line(line, separator) for line in sample)
         return [record for record in records if len(record) > 1]
 
     def score(records: list[Record]) -> int:
         return sum(len(cell) for record in records for cell in record if is_number(cell))
 
     scores = {separator: score(split(separator)) for separator in "\t;|,"}
-    best = max(scores, key=scores.__getitem__)
+    # Cells between tabs may be lists, as of a gene's exons or a clade's ancestors.
+    is_tabbed = scores["\t"] > 0 and all("\t" in line.strip() for line in sample)
+    best = "\t" if is_tabbed else max(scores, key=scores.__getitem__)
     # Labels hold spaces and digits, so spaces win only where the other is idle or a decimal comma.
     at_work = sum(
         best in line and (best != "," or any("," in w and not is_number(w) for w in line.split()))

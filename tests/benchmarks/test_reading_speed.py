@@ -1,4 +1,4 @@
-"""`read_table` on tables of 100 MB, beside the reader that it is built on."""
+"""`read_table` on tables of 100 MB, beside pandas."""
 
 import numpy as np
 import pandas as pd
@@ -39,7 +39,7 @@ def test_read_100_mb(side_by_side, tmp_path, draw, form):
         lambda: ib.read_table(path),
         lambda: pd.read_csv(path, index_col=0, **form),
         "pandas.read_csv",
-        floor=None,
+        floor=1,
         check=check,
         rounds=3,
     )

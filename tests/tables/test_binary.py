@@ -108,3 +108,29 @@ def test_a_damaged_file_is_a_value_error(tmp_path, suffix, content):
     (tmp_path / f"a.{suffix}").write_bytes(content)
     with pytest.raises(ValueError, match=rf"a\.{suffix}: it cannot be read as"):
         ib.read_table(tmp_path / f"a.{suffix}")
+
+
+def test_a_hidden_sheet_is_read_only_by_name(tmp_path):
+    book = openpyxl.load_workbook(workbook(tmp_path / "a.xlsx", old=[[1, 2]], new=[[3, 4]]))
+    book["old"].sheet_state = "hidden"
+    book.save(tmp_path / "a.xlsx")
+    assert ib.read_table(tmp_path / "a.xlsx").to_numpy().tolist() == [[3, 4]]
+    assert ib.read_table(tmp_path / "a.xlsx", sheet="old").to_numpy().tolist() == [[1, 2]]
+
+
+@pytest.mark.parametrize("row", [[1, "#REF!"], ["#DIV/0!", "#DIV/0!"], ["#N/A", "#N/A"]])
+@pytest.mark.parametrize("place", [1, 2, 3])
+def test_error_cells_are_called_errors_and_never_vanish(tmp_path, row, place):
+    rows = [["a", "b"], [1, 2], [5, 3]]
+    rows.insert(place, row)
+    with pytest.raises(ValueError, match=f"row {place - 1}.* a spreadsheet's error"):
+        ib.read_table(workbook(tmp_path / "a.xlsx", data=rows))
+
+
+def test_no_level_of_an_index_becomes_a_feature(tmp_path):
+    index = pd.MultiIndex.from_arrays([["n", "n", "s"], [5, 20, 5]], names=["site", "depth"])
+    FRAME.set_axis(index).to_parquet(tmp_path / "a.parquet")
+    assert ib.read_table(tmp_path / "a.parquet").equals(
+        FRAME.set_axis(["n / 5", "n / 20", "s / 5"])
+    )
+    assert np.array_equal(ib.read_table(tmp_path / "a.parquet", label_column="site"), VALUES)

@@ -5,23 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import infobench as ib
-
 VALUES = [[1200.5, 3, 0], [4, 15.5, 2], [9, 1, 3456]]
 ROWS, COLUMNS = ["s 1", "NA", "007"], ["oak", "ash", "elm"]
 CLEAN = "site,oak,ash,elm\ns 1,1200.5,3,0\nNA,4,15.5,2\n007,9,1,3456\n"
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 SPACED = CLEAN.replace("s 1", '"s 1"').replace(",", "   ")
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="table.csv", **options):
-        path = tmp_path / name
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return ib.read_table(path, **options)
-
-    return read
 
 
 SAME = {
@@ -73,6 +61,7 @@ def test_files_as_people_save_them_read_as_the_clean_one(read, name):
 
 
 @pytest.mark.parametrize("name", ["clean", "spaces", "decimal commas", "empty rows", "notes"])
+@pytest.mark.parametrize("read", ["scanned"], indirect=True)
 def test_ordinary_files_are_not_read_cell_by_cell(read, monkeypatch, name):
     monkeypatch.delattr("infobench.tables.grid.from_records")
     assert read(SAME[name]).to_numpy().tolist() == VALUES
@@ -80,7 +69,7 @@ def test_ordinary_files_are_not_read_cell_by_cell(read, monkeypatch, name):
 
 @pytest.mark.parametrize("name", ["clean", "empty rows", "comments", "notes", "spaces"])
 def test_a_file_cut_into_pieces_reads_the_same(read, monkeypatch, name):
-    monkeypatch.setattr("infobench.tables.regular._MOST_BYTES", 2)
+    monkeypatch.setattr("infobench.tables.scanner._PIECE_BYTES", 2)
     assert read(SAME[name]).equals(read(CLEAN))
     assert read(CLEAN.replace("NA", '"a\nb,1,2,3\nc"')).index[1] == "a\nb,1,2,3\nc"
 
@@ -97,7 +86,7 @@ def test_what_is_left_out_is_noted(read):
         "skipped 1 title line",
         "left out the text column 'kind'",
         "left out the text column 'note'",
-        "left out the row of totals",
+        "left out the row of totals 'Total'",
     ]
 
 
@@ -255,7 +244,7 @@ def test_a_bad_cell_is_named_wherever_it_stands(read, cell, row, column, form):
         ("id,a,b\nx,1,NA\ny,2,NA\n", "row 'x', column 'b' is 'NA'"),
         ("a,b,c\nNA,3,4\nNA,1,0\n2,2,2\n", "row 0, column 'a' .* is 'NA'"),
         ("nan 3 4\nnan 1 0\n", "row 0, column 0 .* is 'nan'"),
-        ("id,a,b,c\nx,1,u,3\ny,2,v,4\n", "row 'x', column 'b' is 'u'"),
+        ("id,a,b,c\nx,1,u,3\ny,2,v,4\n", "column 'b' holds text, such as 'u'"),
         ("id,a,b\nx,1,True\n", "column 'b' is 'True'"),
         ("a,b\n1,2\nx,4\n5,6\n", "is 'x'.*--labels"),
         (GERMAN + "x;1.5;2;3\n", "row 'x', column 'oak' is '1.5'.*decimal mark"),
@@ -290,10 +279,9 @@ def test_whatever_pandas_writes_comes_back_to_the_last_bit(read, seed):
     separator, decimal = [",.", "\t.", ";,", "\t,", "|."][seed % 5]
     quoting = [csv.QUOTE_MINIMAL, csv.QUOTE_NONNUMERIC][seed % 3 == 0 and decimal == "."]
     text = frame.to_csv(sep=separator, decimal=decimal, quoting=quoting)
-    for ending in ("", "\0"):  # which forces the reading cell by cell
-        table = read(text + ending)
-        assert np.array_equal(table, values)
-        assert (list(table.index), list(table.columns)) == (rows, list(frame.columns))
+    table = read(text)
+    assert np.array_equal(table, values)
+    assert (list(table.index), list(table.columns)) == (rows, list(frame.columns))
 
 
 def test_a_mothur_table_keeps_its_groups_and_drops_its_count_of_columns(read):
