@@ -6,24 +6,23 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 import infobench as ib
 from infobench.analyses import Progress
+from infobench.analyses.depth import Depths, measure_depths
+from infobench.analyses.dimension import Dimension, measure_dimension
 from infobench.analyses.reduction import Reduction
-from infobench.analyses.samples import distinct, subset
+from infobench.analyses.samples import Samples, subset
 from infobench.divergences.record import Divergence
-from infobench.kernels.random import generator
+from infobench.kernels.arguments import number_between
 from infobench.measures.similarity import MuSimilarity
 from infobench.projections.cap import inside_cap
 from infobench.rows.inputs import is_sparse
-from infobench.tables.table import Table, counted
+from infobench.tables.table import Table
 
 # The lecture's three, for a check that names none.
 USUAL = ("kl", "js", "sqhellinger")
-EPS, TRIALS = 0.3, 3
-_DIMENSIONS = (4, 8, 16, 32, 64, 128, 192, 256, 384, 512, 1024)
-_MOST_PROJECTED = 400
+_VACUOUS = 10  # times the worst ratio
 
 
 @dataclass(frozen=True)
@@ -35,6 +34,14 @@ class Triangles:
     pairs: int
     similarity: MuSimilarity
     triple: tuple[Any, ...]
+
+    @property
+    def is_vacuous(self) -> bool:
+        """Whether μ's bound on the triangle ratio is too far above the truth to be of use."""
+        mu = self.similarity.coordinate_mu
+        return mu is not None and (
+            math.isinf(mu) or 2 * mu > _VACUOUS * max(self.similarity.triangle_ratio, 1)
+        )
 
 
 @dataclass(frozen=True)
@@ -48,23 +55,23 @@ class Cap:
 
 @dataclass(frozen=True)
 class Checked:
-    """`trials` has a row for each divergence, k and trial, with its `error` and its `bound`."""
-
     table: Table
     zero_shares: np.ndarray
     scanned: int
     triangles: list[Triangles]
+    depths: Depths | None
     cap: Cap | None
-    projected: int
-    trials: pd.DataFrame
-    proven_dimensions: dict[str, int]
+    eps: float
+    dimensions: list[Dimension]
 
 
 def check(
-    table: Table, divergences: Sequence[Divergence], sample: int, seed: int, progress: Progress
+    samples: Samples, divergences: Sequence[Divergence], sample: int, eps: float, progress: Progress
 ) -> Checked:
     """Pairs and triples are those of at most `sample` rows. μ and the cap cover all."""
+    table, seed = samples.table, samples.preparation.seed
     n, d = table.values.shape
+    number_between(eps, "--eps", 0, 1)
     if n < 3:
         raise ValueError(f"a check needs at least 3 samples, and the file has {n}")
     scanned = table.values[subset(table, sample, seed)]
@@ -83,16 +90,19 @@ def check(
     reductions = reductions or [
         Reduction(ib.divergence("sqhellinger" if on_simplex else "sqeuclidean"))
     ]
-    rows = distinct(table.values[subset(table, _MOST_PROJECTED, seed)])
+    dimensions = [measure_dimension(table, r, eps, seed, progress) for r in reductions]
+    # An infinite divergence has no floor to compare, so a finite one stands beside it.
+    infinite = all(found.infinite_pairs for found in triangles)
+    progress("Measuring the noise", 0, None)
     return Checked(
         table,
         zero_shares=1 - (table.values != 0).sum(axis=1) / d,
         scanned=scanned.shape[0],
         triangles=triangles,
+        depths=measure_depths(samples, [*divergences, *[ib.js] * infinite], seed),
         cap=_cap(table.values) if on_simplex else None,
-        projected=rows.shape[0],
-        trials=_distortions(rows, reductions, seed, progress),
-        proven_dimensions={r.divergence.name: r.proven_dimension(n, EPS) for r in reductions},
+        eps=eps,
+        dimensions=[found for found in dimensions if found],
     )
 
 
@@ -100,17 +110,3 @@ def _cap(rows: Any) -> Cap:
     d = rows.shape[1]
     cosines = (rows.sqrt() if is_sparse(rows) else np.sqrt(rows)).sum(axis=1) / math.sqrt(d)
     return Cap(int(inside_cap(rows).sum()), np.arccos(cosines.clip(max=1)), math.asin(d**-0.5))
-
-
-def _distortions(
-    rows: Any, reductions: Sequence[Reduction], seed: int, progress: Progress
-) -> pd.DataFrame:
-    n, rng, trials = rows.shape[0], generator(seed, "check"), []
-    cells = [(r, k) for r in reductions for k in _DIMENSIONS for _ in range(TRIALS) if n > 1]
-    for done, (reduction, k) in enumerate(cells):
-        progress(f"Projecting to {counted(k, 'dimension')}", done, len(cells))
-        fitted = reduction.projection(k, rng, EPS).fit(rows)
-        low, high = reduction.ratios(fitted, rows)
-        error, bound = max(1 - low, high - 1), reduction.proven_error(fitted, n)
-        trials.append((reduction.divergence.name, k, error, bound))
-    return pd.DataFrame(trials, columns=["divergence", "k", "error", "bound"])

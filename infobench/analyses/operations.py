@@ -1,7 +1,7 @@
 """Matrices, neighbours and clusters of a table's samples, under their labels."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -40,7 +40,8 @@ def matrix(
     ib.pairwise(rows.values, table.values, divergence, out=values)
     pairs = values.size - (len(values) if queries is None else 0)
     remarks = _infinities(values, pairs, "pairs", [rows, table])
-    return Result(Sheet.of_matrix(values, rows.rows, table.rows), remarks)
+    sheet = Sheet.of_matrix(values, rows.rows, table.rows)
+    return Result(replace(sheet, is_square=queries is None), remarks)
 
 
 def nearest(
@@ -71,14 +72,17 @@ def nearest(
     return Result(Sheet(header, leading, values.reshape(-1, 1)), remarks)
 
 
-def clusters(table: Table, divergence: Divergence, k: int, seed: int, progress: Progress) -> Result:
+def clusters(
+    table: Table, divergence: Divergence, k: int, starts: int | None, seed: int, progress: Progress
+) -> Result:
     """Each sample's cluster and its divergence from that cluster's centre."""
     n = len(table.rows)
     if k > (different := count_distinct(table.values, k)):
         noun = "sample" if different == n else "distinct sample"
         raise ValueError(f"-k is {k}, but the file has only {counted(different, noun)}")
     progress(f"Clustering {counted(n, 'sample')}", 0, None)
-    model = ib.KMeans(k, divergence=divergence, random_state=seed).fit(table.values)
+    model = ib.KMeans(k, divergence=divergence, random_state=seed)
+    (model.set_params(n_init=starts) if starts else model).fit(table.values)
     labels, centres = model.labels_.astype(np.int64), model.cluster_centers_
     costs = np.empty(n)
     for cluster, centre in enumerate(centres):
@@ -107,5 +111,5 @@ def _infinities(values: np.ndarray, total: int, noun: str, tables: list[Table]) 
         return []
     remark = f"{count:,} of {total:,} {noun} are at infinity"
     if any(table.first_where(lambda entries: entries == 0) for table in tables):
-        remark += ": zeros cause that, and --pseudocount smooths them"
+        remark += ": zeros cause that, and --smooth 0.01 removes them"
     return [f"{remark}."]

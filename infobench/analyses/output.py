@@ -14,6 +14,7 @@ lazy from xlsxwriter import Workbook
 
 from infobench.analyses import Progress
 from infobench.tables.drafts import replacing
+from infobench.tables.reading import files_behind
 from infobench.tables.table import is_numbered, quoted
 from infobench.tables.writing import write_rows
 
@@ -29,6 +30,7 @@ class Sheet:
     header: Sequence[Any]
     leading: Sequence[pd.Index]
     numbers: np.ndarray
+    is_square: bool = False  # the same samples label the rows and the columns
 
     @classmethod
     def of_matrix(cls, numbers: np.ndarray, rows: pd.Index, columns: pd.Index) -> Sheet:
@@ -39,7 +41,8 @@ def destination(path: Path, inputs: Sequence[Path | None], suffixes: Collection[
     """Where to write for `path`, checked before any work starts."""
     target = path.resolve()  # through a link, which replacing would cut
     if target.exists():
-        if any(given and given.exists() and target.samefile(given) for given in inputs):
+        read = (file for given in inputs if given for file in files_behind(given))
+        if any(file and file.exists() and target.samefile(file) for file in read):
             raise ValueError(f"{path} is an input, and will not be written over")
         if not target.is_file():
             raise ValueError(f"{path} is not an ordinary file; name a file to write")
@@ -75,7 +78,9 @@ def write_sheet(sheet: Sheet, path: Path | None, progress: Progress) -> None:
 
 def _write_text(sheet: Sheet, file: IO[bytes], separator: str, progress: Progress) -> None:
     parts, total = [*sheet.leading, sheet.numbers], len(sheet.numbers)
-    write_rows(file, sheet.header, parts, separator, lambda done: progress("Writing", done, total))
+    # scikit-bio and QIIME 2 take a matrix between tabs only with an empty corner.
+    header = ["", *sheet.header[1:]] if sheet.is_square and separator == "\t" else sheet.header
+    write_rows(file, header, parts, separator, lambda done: progress("Writing", done, total))
 
 
 def _workbook(sheet: Sheet, progress: Progress) -> memoryview:

@@ -15,12 +15,13 @@ from infobench.analyses.output import Sheet
 from infobench.analyses.samples import distinct, subset
 from infobench.divergences.catalogue import NAMED
 from infobench.divergences.record import Divergence
+from infobench.kernels.arguments import number_between
 from infobench.projections.bounds import failure_bound, pair_count, rate
 from infobench.tables.table import Table, counted
 
 DELTA = 0.1
-_MOST_MEASURED = 2000
-_MOST_ADDED = 10_000  # the largest k that may exceed d
+_MOST_MEASURED, _MOST_PICTURED = 2000, 3
+MOST_ADDED = 20_000  # the largest k that may exceed d
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Reduction:
         square = divergence.square or divergence  # a root is kept by the map that keeps its square
         return cls(square) if square.spectrum or square is NAMED["sqeuclidean"] else None
 
-    def projection(self, k: int | str, seed: Any, eps: float = 0.1) -> Any:
+    def projection(self, k: int | str, seed: Any, eps: float) -> Any:
         settings = {"eps": eps, "delta": DELTA, "random_state": seed}
         if self.divergence.domain.is_simplex:
             return ib.SimplexProjection(k, divergence=self.divergence, **settings)
@@ -65,7 +66,8 @@ def reduction_for(divergence: Divergence) -> Reduction:
     if reduction is None:
         kept = ", ".join(name for name, other in sorted(NAMED.items()) if Reduction.keeping(other))
         raise ValueError(
-            f"no projection is known to keep {divergence.name}; these have one: {kept}"
+            f"no projection is known to keep {divergence.name}; these have one: {kept}. "
+            "For a picture under any divergence, use infobench embed"
         )
     return reduction
 
@@ -75,15 +77,15 @@ def projected(
 ) -> Result:
     """The samples in k dimensions, or in as many as prove `eps`."""
     (n, d), name = table.values.shape, reduction.divergence.name
-    if not 0 < eps < 1:
-        raise ValueError(f"--eps must be strictly between 0 and 1; got {eps}")
+    number_between(eps, "--eps", 0, 1)
     proving, k = k is None, k or reduction.proven_dimension(n, eps)
     if proving and k > d:
         raise ValueError(
             f"proving --eps {eps:g} for {counted(n, 'sample')} takes k = {k:,}, more than their "
-            f"{d:,} features. The proof is cautious: choose -k, and the distortion is measured"
+            f"{d:,} features. The proof is cautious: choose -k, and the distortion is "
+            "measured; infobench check finds a k that is enough"
         )
-    if k > max(d, _MOST_ADDED):
+    if k > max(d, MOST_ADDED):
         raise ValueError(f"-k is {k:,}, far more than the {d:,} features that it should reduce")
     progress(f"Projecting to {counted(k, 'dimension')}", 0, None)
     fitted = reduction.projection(k, seed, eps)
@@ -96,6 +98,12 @@ def projected(
         progress("Measuring the distortion", 0, None)
         low, high = reduction.ratios(fitted, rows)
         scope = "all pairs" if n <= _MOST_MEASURED else f"{_MOST_MEASURED:,} random samples"
-        remarks.append(f"Over {scope}, {name} is {low:.3g} to {high:.3g} times what it was.")
+        verdict = "within" if max(1 - low, high - 1) <= eps else "beyond"
+        remarks.append(
+            f"Over {scope}, {name} is {low:.3g} to {high:.3g} times what it was, which is "
+            f"{verdict} ±{100 * eps:g}% (--eps)."
+        )
+    if k <= _MOST_PICTURED:
+        remarks.append("A random projection makes a poor picture: for one, use infobench embed.")
     columns = pd.Index([f"z{j}" for j in range(k)])
     return Result(Sheet.of_matrix(np.asarray(images), table.rows, columns), [" ".join(remarks)])

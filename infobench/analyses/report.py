@@ -1,39 +1,54 @@
 """A check as one self-contained page."""
 
 import math
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import pandas as pd
 lazy from matplotlib.axes import Axes
 
 from infobench import __version__
-from infobench.analyses.check import EPS, Checked
-from infobench.analyses.findings import Finding
+from infobench.analyses.check import Checked
+from infobench.analyses.decisions import decisions
+from infobench.analyses.findings import findings
 from infobench.harness.plots import COLOURS, Curve, legend, log_scale
 from infobench.harness.present.figures import save_figure
 from infobench.harness.present.report import write_page
 
 
-def write_check(
-    path: Path, checked: Checked, found: Sequence[Finding], name: str, read: str, seed: int
-) -> None:
+def write_check(path: Path, checked: Checked, name: str, read: str, seed: int) -> None:
     """`name` is the file's, and `read` says what was read from it."""
     panels: dict[str, Any] = {"zeros": _zeros, "triangles": _triangles}
+    panels |= {"depths": _depths} if checked.depths else {}
     panels |= {"cap": _cap} if checked.cap else {}
-    panels |= {"distortion": _distortion} if len(checked.trials) else {}
+    panels |= {"distortion": _distortion} if checked.dimensions else {}
     with TemporaryDirectory() as folder:
         plots = {topic: Path(folder, f"{topic}.png") for topic in panels}
         for topic, panel in panels.items():
-            save_figure([partial(panel, checked)], checked.trials, plots[topic])
+            save_figure([partial(panel, checked)], pd.DataFrame(), plots[topic])
         title = f"Does the theory apply to {name}?"
+        content = {"decisions": decisions(checked), "findings": findings(checked), "plots": plots}
         settings = {"read": read, "seed": seed, "version": __version__}
-        write_page(
-            path, __package__, "check.html", title=title, findings=found, plots=plots, **settings
+        write_page(path, __package__, "check.html", title=title, **content, **settings)
+
+
+def _depths(checked: Checked, axes: Axes, _: Any) -> None:
+    assert checked.depths
+    noise, depths = checked.depths.finite_noise, checked.depths.of_pairs
+    for values, label, marker in (
+        (noise.measured, "measured", "o"),
+        (noise.floor, "one community", "s"),
+    ):
+        axes.plot(
+            depths, np.where(values > 0, values, np.nan), marker, ms=2, alpha=0.5, label=label
         )
+    axes.set(xlabel="depth of a pair (harmonic mean)", ylabel=noise.divergence.name)
+    log_scale(axes, "x")
+    log_scale(axes, "y")
+    legend(axes)
 
 
 def _zeros(checked: Checked, axes: Axes, _: Any) -> None:
@@ -76,11 +91,11 @@ def _cap(checked: Checked, axes: Axes, _: Any) -> None:
     legend(axes)
 
 
-def _distortion(checked: Checked, axes: Axes, trials: Any) -> None:
-    d = len(checked.table.columns)
+def _distortion(checked: Checked, axes: Axes, _: Any) -> None:
+    d, trials = len(checked.table.columns), pd.concat([x.trials for x in checked.dimensions])
     if trials["k"].min() <= d <= 2 * trials["k"].max():
         axes.axvline(d, color=COLOURS[-1], linewidth=1.1, label=f"k = {d:,}: no reduction")
-    bounds = {"bound": "proven bound", EPS: f"±{EPS:.0%}"}
+    bounds = {"bound": "proven bound", checked.eps: f"±{100 * checked.eps:g}%"}
     labels: Any = {"xlabel": "dimensions k", "ylabel": "largest relative error of a pair"}
     curve = Curve("k", "error", by="divergence", bounds=bounds, logx=True, logy=True, **labels)
     curve(axes, trials)

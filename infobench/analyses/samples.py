@@ -1,7 +1,7 @@
 """A file's rows made fit for a divergence, with errors that give the file's own labels."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,24 +12,60 @@ from infobench.divergences.record import Divergence
 from infobench.kernels.memory import allocate
 from infobench.kernels.random import generator
 from infobench.rows.containers import aligned
+from infobench.rows.counts import COUNTS, rarefy, smooth
 from infobench.rows.distinct import distinct_rows
 from infobench.rows.domain import NON_NEGATIVE, Domain
 from infobench.rows.inputs import as_rows, is_sparse
 from infobench.rows.normalization import normalize
 from infobench.tables.reading import load_table
-from infobench.tables.table import Options, Table, counted, is_numbered
+from infobench.tables.references import refer_to_row
+from infobench.tables.table import Options, Table, counted, is_numbered, listed
 
 _ROUNDING = 0.05  # how far rounded shares may sum from the whole
+_WIDE_DEPTHS = 10  # the ratio of the deepest sample to the shallowest
 
 
-def read_samples(path: Path, options: Options, divergence: Divergence, pseudocount: float) -> Table:
+@dataclass(frozen=True)
+class Preparation:
+    """What the user asks to have done to the samples, in this order."""
+
+    rarefy: int | None = None
+    pseudocount: float = 0.0
+    smooth: float = 0.0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.pseudocount < math.inf:
+            raise ValueError(f"--pseudocount must be finite and at least 0; got {self.pseudocount}")
+        if not 0 <= self.smooth <= 1:
+            raise ValueError(f"--smooth must be between 0 and 1, such as 0.01; got {self.smooth}")
+
+    def as_distributions(self, values: Any) -> Any:
+        shares = normalize(values, self.pseudocount)
+        return smooth(shares, self.smooth) if self.smooth else shares
+
+
+@dataclass(frozen=True)
+class Samples:
+    """The `table` is in a divergence's domain. It was made from `counts`, if from any."""
+
+    table: Table
+    counts: Any
+    preparation: Preparation
+
+
+def read_samples(
+    path: Path, options: Options, divergence: Divergence, preparation: Preparation
+) -> Samples:
     """The file's rows in float64 and in the divergence's domain. The notes say what was done."""
-    if not 0 <= pseudocount < math.inf:
-        raise ValueError(f"--pseudocount must be finite and at least 0; got {pseudocount}")
     table = load_table(path, options)
     table = replace(table, values=as_rows(table.values.astype(np.float64, copy=False), "rows"))
+    if repeats := int(table.rows.duplicated().sum()):
+        table = table.noting(f"{counted(repeats, 'label')} repeated")
     try:
-        return _prepared(table, divergence, pseudocount)
+        table = _rarefied(table, preparation) if preparation.rarefy else table
+        prepare = _as_distributions if divergence.domain.is_simplex else _as_they_are
+        return prepare(table, divergence, preparation)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
 
@@ -69,35 +105,75 @@ def distinct(values: Any) -> Any:
     return values[distinct_rows(as_rows(values, "the table"))]
 
 
-def _prepared(table: Table, divergence: Divergence, pseudocount: float) -> Table:
-    domain, notes = divergence.domain, list(table.notes)
-    if repeats := int(table.rows.duplicated().sum()):
-        notes.append(f"{counted(repeats, 'label')} repeated")
-    if pseudocount:
-        notes.append(f"added {pseudocount:g} to every cell")
-    if domain.is_simplex or (pseudocount and domain.low >= 0):
-        _check_cells(table, NON_NEGATIVE, divergence.name)
-    if not domain.is_simplex:
-        table = replace(table, values=_raised(table.values, pseudocount), notes=notes)
-        _check_cells(table, domain, divergence.name)
-        return table if pseudocount else replace(table, notes=[*notes, "values as they are"])
+def _rarefied(table: Table, preparation: Preparation) -> Table:
+    _check_cells(table, COUNTS, "--rarefy")
+    depths, depth = table.values.sum(axis=1), preparation.rarefy or 0
+    deep, note = depths >= depth, f"rarefied to {depth:,}"
+    if not deep.any():
+        raise ValueError(f"--rarefy is {depth:,}, but the deepest sample has {depths.max():,.0f}")
+    if not deep.all():
+        shallow = table.rows[~deep].astype(str)
+        note += f", and left out {counted(len(shallow), 'shallower sample')}: {listed(shallow)}"
+    table = table.only(deep, axis=0).noting(note)
+    return replace(table, values=as_rows(rarefy(table.values, depth, preparation.seed), "rows"))
 
+
+def _as_they_are(table: Table, divergence: Divergence, preparation: Preparation) -> Samples:
+    domain, pseudocount, weight = divergence.domain, preparation.pseudocount, preparation.smooth
+    if weight or (pseudocount and domain.low >= 0):
+        _check_cells(table, NON_NEGATIVE, "--smooth" if weight else divergence.name)
+    values = _raised(table.values, pseudocount)
+    if weight:
+        _refuse_empty(table, sums := values.sum(axis=1))
+        values = smooth(normalize(values), weight) * sums[:, None]
+    notes = _additions(preparation) or ["values as they are"] * (not preparation.rarefy)
+    table = replace(table, values=values).noting(*notes)
+    _check_cells(table, domain, divergence.name)
+    return Samples(table, None, preparation)
+
+
+def _as_distributions(table: Table, divergence: Divergence, preparation: Preparation) -> Samples:
+    _check_cells(table, NON_NEGATIVE, divergence.name)
     if len(table.columns) < 2:
-        raise ValueError(
-            "each sample has one number, and a distribution needs two or more; "
-            "if the samples are in columns, pass --transpose"
-        )
+        advice = "" if table.was_transposed else "; if its column is one sample, pass --transpose"
+        raise ValueError(f"each sample has one number, and a distribution needs more{advice}")
     with np.errstate(over="ignore"):
         sums = table.values.sum(axis=1)
-    empty = np.flatnonzero(sums == 0)
-    if len(empty):
-        others = f" (as are {len(empty) - 1:,} more)" if len(empty) > 1 else ""
-        problem = f"{table.sample(empty[0])} is all zero{others}"
-        if not pseudocount:
-            raise ValueError(f"{problem}; remove it, or smooth with --pseudocount")
-        notes.append(f"{problem}, so now uniform")
-    notes.append(f"scaled each sample's {_kind(table.values, sums)} to sum to 1")
-    return replace(table, values=normalize(table.values, pseudocount), notes=notes)
+    if not preparation.pseudocount:
+        _refuse_empty(table, sums)
+    elif not sums.all():
+        table = table.noting(f"{_empty(table, sums)}, so now uniform")
+    kind = "counts" if preparation.rarefy else _kind(table.values, sums)
+    if kind == "counts" and sums.max() >= _WIDE_DEPTHS * sums.min():
+        depths = f"from {sums.min():,.0f} to {sums.max():,.0f}"
+        table = table.noting(f"depths differ widely, {depths} (--rarefy N evens them)")
+    table = table.noting(f"scaled each sample's {kind} to sum to 1", *_additions(preparation))
+    prepared = replace(table, values=preparation.as_distributions(table.values))
+    is_counts = kind == "counts" and sums.max() < COUNTS.high / 2
+    return Samples(prepared, table.values if is_counts else None, preparation)
+
+
+def _additions(preparation: Preparation) -> list[str]:
+    added = [f"added {preparation.pseudocount:g} to every cell first"] * (
+        preparation.pseudocount > 0
+    )
+    return added + [f"mixed in {100 * preparation.smooth:g}% of the uniform distribution"] * (
+        preparation.smooth > 0
+    )
+
+
+def _empty(table: Table, sums: np.ndarray) -> str:
+    first, *others = np.flatnonzero(sums == 0).tolist()
+    return f"{table.sample(first)} is all zero" + f" (as are {len(others):,} more)" * bool(others)
+
+
+def _refuse_empty(table: Table, sums: np.ndarray) -> None:
+    if not sums.all():
+        label = table.rows[np.flatnonzero(sums == 0)[0]]
+        how = "remove it" if is_numbered(table.rows) else f"pass --drop {refer_to_row(label)}"
+        raise ValueError(
+            f"{_empty(table, sums)}; {how}, or leave out all shallow samples with --rarefy N"
+        )
 
 
 def _kind(values: Any, sums: np.ndarray) -> str:
@@ -122,7 +198,7 @@ def _check_cells(table: Table, domain: Domain, name: str) -> None:
     if place is not None:
         value = table.values[place]
         shown = f"negative ({value:g})" if value < 0 else f"{value:g}"
-        advice = "; smooth with --pseudocount" if value == 0 else ""
+        advice = "; --smooth 0.01 removes zeros" if value == 0 else ""
         raise ValueError(
             f"{table.cell(*place)} is {shown}, but for {name} entries must be "
             f"{domain.requirement}{advice}"

@@ -12,14 +12,39 @@ from typer import Argument, Option
 
 @dataclass(frozen=True)
 class Source:
-    """The file, the pseudocount, and the keywords of `read_table`."""
+    """The file, how to prepare its samples, and the keywords of `read_table`."""
 
-    file: Annotated[Path, Argument(metavar="FILE", help="A table with one sample a row.")]
-    pseudocount: Annotated[
-        float, Option(metavar="A", help="Add this to every cell first, to smooth away zeros.")
+    file: Annotated[
+        Path, Argument(metavar="FILE", help="A table of samples, or Cell Ranger's folder.")
+    ]
+    rarefy: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="Draw N counts from each sample, and omit shallower ones."),
+    ] = None
+    smooth: Annotated[
+        float, Option(metavar="W", help="Mix in this share of uniform, such as 0.01, to end zeros.")
     ] = 0.0
+    pseudocount: Annotated[
+        float, Option(metavar="A", help="Add this to every cell. Prefer --smooth and --rarefy.")
+    ] = 0.0
+    seed: Annotated[int, Option(min=0, metavar="N", help="Seeds the random choices.")] = 0
     transpose: Annotated[
-        bool | None, Option(help="Samples are in columns. Default: in BIOM-style tables only.")
+        bool | None, Option(help="Samples are in columns. Default: as the file's format has it.")
+    ] = None
+    label_column: Annotated[
+        str | None, Option(metavar="C", help="The column of labels: a name, or a position from 0.")
+    ] = None
+    drop: Annotated[
+        list[str] | None, Option(metavar="C", help="Leave out this column or row. May be repeated.")
+    ] = None
+    keep: Annotated[
+        list[str] | None, Option(metavar="C", help="Keep one that is left out or doubted.")
+    ] = None
+    long: Annotated[bool | None, Option(help="Each line is a sample, a feature and a count.")] = (
+        None
+    )
+    level: Annotated[
+        str | None, Option(metavar="NAME", help="The rank, cut-off or feature type to take.")
     ] = None
     header: Annotated[
         bool | None, Option(help="The first row names the columns. Default: worked out.")
@@ -30,7 +55,7 @@ class Source:
     decimal: Annotated[str | None, Option(metavar=".|,", help="Default: worked out.")] = None
     skip: Annotated[int, Option(min=0, metavar="N", help="Pass over N lines first.")] = 0
     encoding: Annotated[str | None, Option(metavar="NAME", help="Default: worked out.")] = None
-    sheet: Annotated[str | None, Option(metavar="NAME", help="Default: the first.")] = None
+    sheet: Annotated[str | None, Option(metavar="NAME", help="Default: the first shown.")] = None
 
 
 def reads_a_file(command: Callable[..., None]) -> Callable[..., None]:

@@ -4,8 +4,9 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields, replace
+from dataclasses import asdict, fields, replace
 from pathlib import Path
+from typing import Any
 
 import typer
 lazy from rich import progress as bars
@@ -15,7 +16,7 @@ from infobench.cli.file_options import Source
 from infobench.divergences.record import Divergence
 lazy from infobench.analyses.operations import Result
 lazy from infobench.analyses.output import Sheet, write_sheet
-lazy from infobench.analyses.samples import describe, matched, read_samples
+lazy from infobench.analyses.samples import Preparation, Samples, describe, matched, read_samples
 lazy from infobench.tables.table import Options, Table
 
 
@@ -55,17 +56,21 @@ class Terminal:
         stream = sys.stderr if err else sys.stdout  # whose encoding may lack μ
         print(line.encode(stream.encoding, "replace").decode(stream.encoding), file=stream)
 
-    def read(self, source: Source, divergence: Divergence) -> Table:
+    def read(self, source: Source, divergence: Divergence, lenient: bool = False) -> Samples:
         self.progress("Reading", 0, None)
-        options = Options(**{field.name: getattr(source, field.name) for field in fields(Options)})
-        table = read_samples(source.file, options, divergence, source.pseudocount)
-        self.say(describe(source.file, table))
-        return table
+        given: dict[str, Any] = asdict(source) | {"lenient": lenient}
+        options = Options(**{field.name: given[field.name] for field in fields(Options)})
+        preparation = Preparation(source.rarefy, source.pseudocount, source.smooth, source.seed)
+        samples = read_samples(source.file, options, divergence, preparation)
+        self.say(describe(source.file, samples.table))
+        return samples
 
     def read_queries(
         self, source: Source, path: Path | None, divergence: Divergence, table: Table
     ) -> Table | None:
-        return matched(self.read(replace(source, file=path), divergence), table) if path else None
+        if path is None:
+            return None
+        return matched(self.read(replace(source, file=path), divergence, True).table, table)
 
     def write(self, sheet: Sheet, path: Path | None) -> None:
         # A bar would be drawn into rows that go to the same screen.

@@ -1,4 +1,4 @@
-"""The commands on a user's file: `pairwise`, `neighbors`, `cluster`, `project` and `check`."""
+"""The commands on a file: `pairwise`, `neighbors`, `cluster`, `project`, `embed`, `check`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -10,9 +10,19 @@ from infobench.cli.file_terminal import terminal
 from infobench.divergences.catalogue import divergence as resolve
 from infobench.measures.similarity import MOST_ROWS
 lazy from infobench.analyses import check as checking
-lazy from infobench.analyses import findings, operations, output, report, samples
+lazy from infobench.analyses import (
+    decisions,
+    embedding,
+    findings,
+    operations,
+    output,
+    report,
+    samples,
+)
 lazy from infobench.analyses.output import TABLE_SUFFIXES, destination
 lazy from infobench.analyses.reduction import projected, reduction_for
+lazy from infobench.harness.present.figures import FORMATS
+lazy from infobench.tables.metadata import read_facts
 
 _NAMES = "For example js, kl, hellinger, alpha:0.5 or reverse:kl."
 DivergenceName = Annotated[str, Option("--divergence", "-d", metavar="NAME", help=_NAMES)]
@@ -23,7 +33,8 @@ Out = Annotated[
 Queries = Annotated[
     Path | None, Option(metavar="FILE", help="Compare this file's samples with those of FILE.")
 ]
-Seed = Annotated[int, Option(min=0, metavar="N", help="Seeds the random choices.")]
+Eps = Annotated[float, Option(metavar="E", help="The relative error to allow in any pair.")]
+_EPS = 0.1
 
 
 @reads_a_file
@@ -33,7 +44,7 @@ def pairwise(
     """Write the matrix of divergences between a file's samples, from row to column."""
     with terminal() as screen:
         measure, target = resolve(divergence), _table_destination(out, source.file, queries)
-        table = screen.read(source, measure)
+        table = screen.read(source, measure).table
         asking = screen.read_queries(source, queries, measure, table)
         output.check_fit(target, len((asking or table).rows) + 1, len(table.rows) + 1)
         screen.deliver(operations.matrix(table, asking, measure, screen.progress), target)
@@ -53,7 +64,7 @@ def neighbors(
     """List each sample's nearest others, by the divergence from it to them."""
     with terminal() as screen:
         measure, target = resolve(divergence), _table_destination(out, source.file, queries)
-        table = screen.read(source, measure)
+        table = screen.read(source, measure).table
         asking = screen.read_queries(source, queries, measure, table)
         screen.deliver(operations.nearest(table, asking, measure, k, screen.progress), target)
 
@@ -67,7 +78,12 @@ def cluster(
     centers: Annotated[
         Path | None, Option(metavar="FILE", help="Also write the clusters' centres here.")
     ] = None,
-    seed: Seed = 0,
+    n_init: Annotated[
+        int | None,
+        Option(
+            min=1, metavar="N", help="Keep the best of N starts. Default: more if they are cheap."
+        ),
+    ] = None,
 ) -> None:
     """Group a file's samples by k-means, with the divergence's own centroids."""
     with terminal() as screen:
@@ -75,8 +91,8 @@ def cluster(
         target, second = (_table_destination(path, source.file) for path in (out, centers))
         if target and target == second:
             raise ValueError("--out and --centers name the same file")
-        table = screen.read(source, measure)
-        result = operations.clusters(table, measure, k, seed, screen.progress)
+        table = screen.read(source, measure).table
+        result = operations.clusters(table, measure, k, n_init, source.seed, screen.progress)
         if second and result.centres:
             screen.write(result.centres, second)
         screen.deliver(result, target)
@@ -92,16 +108,48 @@ def project(
             "-k", "--k", "--components", min=2, metavar="K", help="Default: as many as prove --eps."
         ),
     ] = None,
-    eps: Annotated[float, Option(metavar="E", help="The relative error to prove.")] = 0.1,
+    eps: Eps = _EPS,
     out: Out = None,
-    seed: Seed = 0,
 ) -> None:
     """Map a file's samples at random to fewer dimensions, and measure the distortion."""
     with terminal() as screen:
         measure, target = resolve(divergence), _table_destination(out, source.file)
         reduction = reduction_for(measure)
-        table = screen.read(source, measure)
-        screen.deliver(projected(table, reduction, k, eps, seed, screen.progress), target)
+        table = screen.read(source, measure).table
+        screen.deliver(projected(table, reduction, k, eps, source.seed, screen.progress), target)
+
+
+@reads_a_file
+def embed(
+    source: Source,
+    divergence: DivergenceName,
+    out: Out = None,
+    plot: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw the map here: .png, .svg or .pdf.")
+    ] = None,
+    metadata: Annotated[
+        Path | None, Option(metavar="FILE", help="A table with a row for each sample's label.")
+    ] = None,
+    color: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="Colour the samples by this column of that table."),
+    ] = None,
+    k: Annotated[int, Option("-k", "--k", min=2, metavar="K", help="Dimensions.")] = 2,
+) -> None:
+    """Place a file's samples on a map by MDS, so that distances follow the divergence."""
+    with terminal() as screen:
+        measure, target = resolve(divergence), _table_destination(out, source.file, metadata)
+        picture = plot and destination(plot, [source.file, metadata], [f".{x}" for x in FORMATS])
+        if bool(metadata) != bool(color) or (color and not plot):
+            raise ValueError("--metadata and --color go together, and need a --plot to colour")
+        table = screen.read(source, measure).table
+        facts = read_facts(metadata, color, table.rows) if metadata and color else None
+        result = embedding.embedded(table, measure, k, source.seed, screen.progress)
+        if picture:
+            embedding.draw_map(picture, result.sheet, f"{source.file.name}: {measure.name}", facts)
+        screen.deliver(result, target)
+        for remark in [] if facts is None else embedding.describe_facts(facts):
+            screen.say(remark)
 
 
 @reads_a_file
@@ -120,20 +168,20 @@ def check(
     sample: Annotated[
         int, Option(min=3, max=MOST_ROWS, metavar="N", help="Scan at most this many samples.")
     ] = 2000,
-    seed: Seed = 0,
+    eps: Eps = _EPS,
 ) -> None:
-    """Report whether the theory applies to a file: zeros, μ, the cap P and distortion."""
+    """Say what to do with a file, from its zeros, depths, noise, μ, the cap P and distortion."""
     with terminal() as screen:
         measures = [resolve(name) for name in ([divergence] if divergence else checking.USUAL)]
         page = out or Path(f"{Path(source.file.name.removesuffix('.gz')).stem}-check.html")
         target = output.destination(page, [source.file], [".html", ".htm"])
-        table = screen.read(source, measures[0])
-        checked = checking.check(table, measures, sample, seed, screen.progress)
-        found, read = findings.findings(checked), samples.describe(source.file, table)
+        read = screen.read(source, measures[0])
+        checked = checking.check(read, measures, sample, eps, screen.progress)
         screen.progress("Drawing", 0, None)
-        report.write_check(target, checked, found, source.file.name, read, seed)
-        screen.clear()
-        for finding in found:
+        line = samples.describe(source.file, read.table)
+        report.write_check(target, checked, source.file.name, line, source.seed)
+        screen.say("\n  ".join(["What to do", *decisions.decisions(checked)]), err=False)
+        for finding in findings.findings(checked):
             screen.say("\n  ".join([finding.question, *finding.answer]), err=False)
         screen.say(f"Report: {page}", err=False)
 

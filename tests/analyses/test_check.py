@@ -2,17 +2,32 @@ from itertools import permutations
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist, pdist
 from scipy.special import rel_entr
 
 import infobench as ib
 from infobench.analyses.check import check
+from infobench.analyses.decisions import decisions
+from infobench.analyses.depth import measure_depths
+from infobench.analyses.dimension import measure_dimension
 from infobench.analyses.findings import findings
 from infobench.analyses.reduction import Reduction
+from infobench.analyses.samples import Preparation, Samples
 from infobench.tables.table import Table
 
 
+def quietly(*_):
+    pass
+
+
 def checked(rows, name="kl", sample=100):
-    return check(Table.unlabelled(rows), [ib.divergence(name)], sample, 0, lambda *_: None)
+    samples = Samples(Table.unlabelled(rows), None, Preparation())
+    return check(samples, [ib.divergence(name)], sample, 0.3, quietly)
+
+
+def of_counts(counts, **preparation):
+    steps = Preparation(**preparation)
+    return Samples(Table.unlabelled(steps.as_distributions(counts)), counts.astype(float), steps)
 
 
 def answers(result):
@@ -32,7 +47,7 @@ def test_the_figures_are_those_of_a_direct_count():
     assert "sqhellinger stands in" in answers(result)["distortion"]
     assert result.cap.inside == (np.sqrt(rows).sum(axis=1) >= 3**0.5).sum()
     assert result.cap.inside == (result.cap.angles <= result.cap.radius).sum()
-    errors = result.trials.groupby("k")[["error", "bound"]].median()
+    errors = result.dimensions[0].trials.groupby("k")[["error", "bound"]].median()
     assert errors["error"][1024] < errors["bound"][1024] < errors["error"][4]
     assert np.isnan(errors["bound"][4])
 
@@ -62,3 +77,53 @@ def test_the_drawn_bound_reaches_eps_at_the_proven_dimension(name):
         reduction.proven_error(reduction.projection(j, 0, 0.3).fit(rows), 100) for j in (k, k - 1)
     )
     assert at <= 0.3 < below
+
+
+def test_the_noise_floor_of_full_bins_is_the_formulas():
+    rng = np.random.default_rng(0)
+    communities = rng.dirichlet(np.full(20, 50), 40)
+    depths = measure_depths(of_counts(rng.multinomial([2000, 8000] * 20, communities)), [ib.js], 0)
+    assert depths.noise[0].floor.mean() == pytest.approx(19 / 8 * (1 / 2000 + 1 / 8000), rel=0.06)
+    assert depths.extreme_floors(depths.noise[0]) == pytest.approx([19 / 8000, 19 / 32000], rel=0.1)
+    typical = (pdist(communities, "jensenshannon") ** 2).mean()
+    assert depths.noise[0].share == pytest.approx(1 / (1 + typical / 0.00148), rel=0.1)
+
+
+@pytest.mark.parametrize("preparation", [{}, {"pseudocount": 0.5}, {"smooth": 0.01}])
+def test_samples_of_one_community_are_at_the_floor_however_empty_their_bins(preparation):
+    rng = np.random.default_rng(0)
+    counts = rng.multinomial([200, 20_000] * 30, rng.dirichlet(np.full(500, 0.3)))
+    depths = measure_depths(of_counts(counts, **preparation), [ib.js], 0)
+    assert depths.noise[0].share == pytest.approx(1, abs=0.03)
+
+
+def test_decisions_follow_the_table():
+    rng = np.random.default_rng(0)
+
+    def said(counts):
+        return " ".join(decisions(check(of_counts(counts), [ib.kl], 100, 0.3, quietly)))
+
+    noisy = said(rng.multinomial([5, *[200, 20_000] * 10], rng.dirichlet(np.ones(40))))
+    assert "Add --smooth" in noisy and "Add --rarefy 200, which keeps 20 of 21" in noisy
+    assert "Do not read much" in noisy and "vacuous" in noisy and "Do not project" in noisy
+    clear = said(rng.multinomial(10**7, rng.dirichlet(np.full(900, 200), 6)))
+    assert "No more smoothing" in clear and "no need to rarefy" in clear and "are real" in clear
+    assert "vacuous" not in clear and "project --divergence sqhellinger -k" in clear
+
+
+@pytest.mark.parametrize(("n", "d"), [(5, 200), (80, 200), (600, 30)])
+def test_the_k_that_is_enough_holds_in_9_draws_of_10_and_a_third_of_it_does_not(n, d):
+    rows = np.random.default_rng(0).normal(size=(n, d))
+    found = measure_dimension(Table.unlabelled(rows), Reduction(ib.sqeuclidean), 0.3, 0, quietly)
+    before, nearest = pdist(rows, "sqeuclidean"), cdist(rows, rows).argsort()[:, 1]
+
+    def draws(k, count):
+        return [ib.RandomProjection(k, random_state=s).fit_transform(rows) for s in range(count)]
+
+    def held(images):
+        return np.mean([abs(pdist(z, "sqeuclidean") / before - 1).max() <= 0.3 for z in images])
+
+    images = draws(found.enough, 20)
+    assert held(images) >= 0.9 > held(draws(found.enough // 3, 20))
+    kept = np.mean([cdist(z, z).argsort()[:, 1] == nearest for z in images[: 4000 // (n + 400)]])
+    assert found.kept == pytest.approx(kept, abs=0.07 if n > 5 else 0.2)

@@ -3,23 +3,26 @@
 import io
 import os
 import re
+import shlex
 import subprocess
 import sys
 
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.io
 import scipy.sparse
 from scipy.spatial.distance import cdist
 from scipy.special import rel_entr
 from typer.testing import CliRunner
 
+import infobench as ib
 from infobench.cli import app
 
 LABELS = ["NA", "007", "Café", *(f"s{i}" for i in range(9))]
 COUNTS = pd.DataFrame(np.random.default_rng(0).integers(1, 99, (12, 5)), LABELS, list("abcde"))
 SHARES = COUNTS.div(COUNTS.sum(axis=1), axis=0).to_numpy()
-COMMANDS = ["pairwise", "neighbors", "cluster -k 2", "project -k 3", "check"]
+COMMANDS = ["pairwise", "neighbors", "cluster -k 2", "project -k 3", "embed", "check"]
 
 
 def kl(P, Q):
@@ -34,7 +37,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def run(line, status=0):
-    result = CliRunner().invoke(app, line.split(), catch_exceptions=False)
+    result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
     assert result.exit_code == status, result.stderr
     return result
 
@@ -141,7 +144,7 @@ def test_check_writes_a_page_in_which_labels_stay_text(folder):
     COUNTS.add_prefix("<script>", axis=0).to_csv("<b>.csv")
     result = run("check <b>.csv")
     page = (folder / "<b>-check.html").read_text()
-    assert page.count("data:image/png") == 4 and "&lt;script&gt;" in page
+    assert page.count("data:image/png") == 5 and "&lt;script&gt;" in page
     assert "<script>" not in page and "<b>" not in page
     inside = (np.sqrt(SHARES).sum(axis=1) >= 2).sum()
     assert f"{inside} of 12 do" in result.stdout and f"{inside} of 12 do" in page
@@ -167,7 +170,7 @@ def test_bad_cells_get_status_2_and_their_labels(folder, command, row, message):
     ("line", "message"),
     [
         ("pairwise absent.csv -d js", "absent.csv: No such file"),
-        ("pairwise . -d js", "Is a directory"),
+        ("pairwise . -d js", "it is a folder"),
         ("pairwise counts.csv -d jss", "nearest known: js"),
         ("pairwise counts.csv -d js --pseudocount -1", "--pseudocount must be"),
         ("pairwise counts.csv -d js --out a.pdf", "must end in .csv or .tsv or .xlsx"),
@@ -180,6 +183,15 @@ def test_bad_cells_get_status_2_and_their_labels(folder, command, row, message):
         ("project counts.csv -d kl -k 3", "no projection is known to keep kl"),
         ("project counts.csv -d js -k 1000000000", "far more than the 5 features"),
         ("project counts.csv -d js", "choose -k"),
+        ("check counts.csv --eps 1", "--eps must be"),
+        ("pairwise counts.csv -d js --smooth 2", "--smooth must be between 0 and 1"),
+        ("pairwise counts.csv -d js --rarefy 9999", "the deepest sample has"),
+        ("pairwise counts.csv -d js --drop z", "no column or row 'z'"),
+        ("pairwise counts.csv -d braycurtis", "total_variation"),
+        ("embed counts.csv -d js --color a --plot a.png", "go together"),
+        ("embed counts.csv -d js --metadata counts.csv --color z --plot a.png", "no column 'z'"),
+        ("embed counts.csv -d js --plot a.bmp", "must end in .png"),
+        ("embed counts.csv -d js -k 12", "the file has 12"),
     ],
 )
 def test_bad_usage_gets_status_2_and_its_cause(line, message):
@@ -217,4 +229,156 @@ def test_clustering_is_refused_in_the_terms_of_the_command(folder):
     (folder / "same.csv").write_text("id,a,b\nx,1,1\ny,2,2\nz,3,3\n")
     assert "only 1 distinct sample" in run("cluster same.csv -d kl -k 2", 2).stderr
     (folder / "apart.csv").write_text("id,a,b\nx,1,0\ny,0,2\n")
-    assert "--pseudocount" in run("cluster apart.csv -d reverse:kl -k 1", 2).stderr
+    assert "--smooth" in run("cluster apart.csv -d reverse:kl -k 1", 2).stderr
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_takes_the_options_for_columns(command):
+    lines = COUNTS.stack().rename_axis(["who", "what"]).reset_index(name="count")
+    lines[["what", "who", "count"]].assign(x=1, y=2).to_csv("long.csv", index=False)
+    result = run(f"{command} long.csv -d js --long --label-column who --drop x --drop 4")
+    assert result.stderr.startswith("Read 12 samples × 5 features")
+    if command == "pairwise":
+        expected = cdist(SHARES, SHARES, "jensenshannon") ** 2
+        np.testing.assert_allclose(frame(result.stdout, index_col=0), expected, atol=1e-12)
+
+
+def test_the_advice_of_a_refusal_can_be_typed_as_it_stands():
+    COUNTS.assign(**{"birth year": range(1980, 1992), "3": range(12)}).to_csv("years.csv")
+    advice = re.search("pass (--drop .*) if that is no", run("pairwise years.csv -d kl", 2).stderr)
+    matrix = printed(f"pairwise years.csv -d kl {advice[1]} --queries counts.csv")
+    np.testing.assert_allclose(matrix, kl(SHARES, SHARES), rtol=1e-10)
+
+
+def test_cell_rangers_folder_is_read_and_none_of_it_written_over(folder):
+    (folder / "run").mkdir()
+    scipy.io.mmwrite("run/matrix.mtx", scipy.sparse.coo_array(COUNTS.T))
+    (folder / "run/features.tsv").write_text("\n".join(COUNTS.columns))
+    (folder / "run/barcodes.tsv").write_text("\n".join(LABELS), "utf-8")
+    result = run("pairwise run -d kl")
+    assert "from run; format Cell Ranger" in result.stderr
+    assert list(frame(result.stdout)["sample"]) == LABELS
+    assert "is an input" in run("pairwise run -d kl --out run/barcodes.tsv", 2).stderr
+
+
+def test_smoothing_mixes_in_the_uniform_distribution(folder):
+    (folder / "zeros.csv").write_text("sample,a,b\nx,20,0\ny,1,3\n")
+    assert "--smooth" in run("pairwise zeros.csv -d kl").stderr
+    rows = np.array([[0.95, 0.05], [0.275, 0.725]])
+    np.testing.assert_allclose(printed("pairwise zeros.csv -d kl --smooth 0.1"), kl(rows, rows))
+    assert "--smooth" in run("pairwise zeros.csv -d itakura_saito", 2).stderr
+    ratios = rows[0] * 20 / (rows[1] * 4)
+    found = printed("pairwise zeros.csv -d itakura_saito --smooth 0.1").loc["x", "y"]
+    assert found == pytest.approx((ratios - np.log(ratios) - 1).sum())
+
+
+def test_rarefying_undoes_the_clusters_that_depth_makes():
+    rng, is_deep = np.random.default_rng(0), np.arange(60) % 2
+    counts = rng.multinomial(np.where(is_deep, 20_000, 200), rng.dirichlet(np.full(300, 0.3)))
+    pd.DataFrame(counts).add_prefix("t").add_prefix("s", axis=0).to_csv("one.csv")
+
+    def by_depth(options):
+        result = run(f"cluster one.csv -d kl -k 2 {options}")
+        agreement = (frame(result.stdout)["cluster"] == is_deep).mean()
+        return max(
+            agreement, 1 - agreement
+        ), "depths differ widely, from 200 to 20,000" in result.stderr
+
+    assert by_depth("--pseudocount 0.5") == (1, True)
+    agreement, warned = by_depth("--rarefy 200 --smooth 0.01")
+    assert agreement < 0.7 and not warned
+
+
+def test_rarefying_leaves_out_shallow_samples_and_names_them():
+    depth = COUNTS.sum(axis=1).nsmallest(3).max()
+    deep = COUNTS[COUNTS.sum(axis=1) >= depth]
+    result = run(f"pairwise counts.csv -d kl --rarefy {depth} --seed 3")
+    shallow = ", ".join(repr(label) for label in LABELS if label not in deep.index)
+    assert f"left out 2 shallower samples: {shallow};" in result.stderr
+    rows = ib.rarefy(deep, depth, random_state=3).to_numpy() / depth
+    np.testing.assert_allclose(frame(result.stdout, index_col=0), kl(rows, rows), rtol=1e-10)
+    (COUNTS / 7).to_csv("parts.csv")
+    assert "whole numbers" in run("pairwise parts.csv -d kl --rarefy 5", 2).stderr
+
+
+def test_more_starts_reach_a_lower_cost():
+    rows = np.random.default_rng(0).dirichlet(np.full(30, 0.5), 200)
+    np.save("rows.npy", rows)
+    costs = [printed(f"cluster rows.npy -d kl -k 12 --n-init {n}")["kl"].sum() for n in (1, 20)]
+    model = ib.KMeans(12, divergence="kl", n_init=20, random_state=0).fit(ib.normalize(rows))
+    assert costs[0] > costs[1] == pytest.approx(model.inertia_)
+
+
+def test_check_and_project_agree_on_eps():
+    said = run("check counts.csv -d sqhellinger").stdout
+    assert said.startswith("What to do") and "±10%" in said
+    k = re.search(r"k = ([\d,]+) is enough", said)[1].replace(",", "")
+    assert "within ±10%" in run(f"project counts.csv -d sqhellinger -k {k}").stderr
+    assert re.search("beyond ±10%.*infobench embed", run("project counts.csv -d js -k 2").stderr)
+
+
+@pytest.mark.parametrize("name", ["euclidean", "sqeuclidean"])
+def test_embed_recovers_points_of_a_plane(name):
+    points = np.random.default_rng(0).normal(size=(12, 2)) * [3, 1]
+    pd.DataFrame(points @ np.eye(5)[:2], LABELS, list("abcde")).to_csv("flat.csv")
+    found = printed(f"embed flat.csv -d {name}")
+    assert list(found.index) == LABELS and found["mds1"].std() > found["mds2"].std()
+    np.testing.assert_allclose(cdist(found, found), cdist(points, points), atol=1e-8)
+
+
+def test_embed_says_what_it_makes_of_kl(folder):
+    result = run("embed counts.csv -d kl -k 4")
+    points, wanted = frame(result.stdout, index_col=0), kl(SHARES, SHARES)
+    np.testing.assert_allclose(cdist(points, points), ((wanted + wanted.T) / 2) ** 0.5, atol=0.1)
+    assert "square root of the mean of kl in both directions" in result.stderr
+    COUNTS.replace(COUNTS.iloc[0, 0], 0).to_csv("zeros.csv")
+    assert "--smooth" in run("embed zeros.csv -d kl", 2).stderr
+
+
+@pytest.mark.parametrize("name", ["facts.tsv", "facts.csv", "facts.xlsx", "facts.parquet"])
+def test_embed_colours_by_label_and_not_by_position(folder, monkeypatch, name):
+    groups = pd.Series(["$a$", "_b c"] * 6, LABELS, name="site")
+    facts = groups[:0:-1].to_frame().rename_axis("#SampleID").assign(ph="low")
+    if name.endswith("sv"):
+        facts.to_csv(name, sep="\t" if "tsv" in name else ";")
+    else:
+        getattr(facts, "to_excel" if "xlsx" in name else "to_parquet")(name)
+    drawn = {}
+
+    def scatter(axes, x, y, label, **_):
+        drawn[label.strip()] = list(x)
+
+    monkeypatch.setattr("matplotlib.axes.Axes.scatter", scatter)
+    result = run(f"embed counts.csv -d js --metadata {name} --color site --plot map.png")
+    x = frame(result.stdout)["mds1"]
+    assert drawn == {"$a$": list(x[2::2]), "_b c": list(x[1::2]), "none": [x[0]]}
+    assert "1 of 12 samples have no 'site'" in result.stderr
+    assert (folder / "map.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("id,site\nq,a\n", "no column holds"), ("id,site\ns1,a\ns1,b\n", "'s1' several values")],
+)
+def test_metadata_that_does_not_fit_is_refused(folder, text, message):
+    (folder / "facts.csv").write_text(text)
+    line = "embed counts.csv -d js --metadata facts.csv --color site --plot map.png"
+    assert message in run(line, 2).stderr
+
+
+def test_a_square_matrix_between_tabs_is_as_scikit_bio_takes_it(folder):
+    run("pairwise counts.csv -d jensenshannon --out matrix.tsv")
+    header, *rows = (line.split("\t") for line in (folder / "matrix.tsv").read_text().splitlines())
+    matrix = np.array([row[1:] for row in rows], float)
+    assert header == ["", *LABELS] and [row[0] for row in rows] == LABELS
+    assert np.array_equal(matrix, matrix.T) and not matrix.diagonal().any()
+
+
+def test_the_worked_page_finds_its_habitats(pytestconfig):
+    page = (pytestconfig.rootpath / "docs/counts.md").read_text("utf-8")
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
+    results = [run(line) for line in re.findall(r"^infobench (.*)", page, re.MULTILINE)]
+    assert "Add --rarefy 500" in results[0].stdout
+    both = pd.read_csv("clusters.csv").merge(pd.read_csv("samples.tsv", sep="\t"))
+    assert len(both) == 60 and both.groupby("habitat")["cluster"].unique().map(len).sum() == 3
+    assert both["cluster"].nunique() == 3
