@@ -45,6 +45,7 @@ lazy from infobench.projections.euclidean import RandomProjection, SphereProject
 lazy from infobench.projections.feature_map import FeatureMap
 lazy from infobench.projections.mds import MDS
 lazy from infobench.projections.simplex import SimplexProjection
+lazy from infobench.rows.counts import rarefy, smooth
 lazy from infobench.rows.normalization import normalize
 lazy from infobench.studies.results import compare_sweeps, fit_sweep, plot_sweep, tabulate_sweep
 lazy from infobench.studies.sweeps import load_sweep, sweep
@@ -96,8 +97,10 @@ __all__ = [
     "pairwise",
     "pdist",
     "plot_sweep",
+    "rarefy",
     "read_table",
     "renyi",
+    "smooth",
     "sqeuclidean",
     "sqhellinger",
     "sqmahalanobis",

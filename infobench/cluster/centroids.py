@@ -49,7 +49,7 @@ def check_centroids_exist(problem: Problem) -> None:
     raise ValueError(
         f"under {divergence.name} no centre is at a finite divergence from all rows, because "
         f"{cause}; use {divergence.reversed.name}, or smooth the rows, as "
-        "infobench.normalize(X, pseudocount=...) and the commands' --pseudocount do"
+        "infobench.smooth(X, 0.01) and the commands' --smooth do"
     )
 
 

@@ -1,6 +1,7 @@
 """Divergences by name."""
 
 import copyreg
+import re
 from collections.abc import Callable
 from difflib import get_close_matches
 from typing import Any
@@ -54,6 +55,11 @@ def divergence(name: str | Divergence) -> Divergence:
         return NAMED[name]
     if head in _BUILT_BY_A_CALL:
         raise ValueError(f"{head} takes arguments, so pass infobench.{head}(...) and not a name")
+    if re.fullmatch(r"bray[ _–-]?(curtis)?", name, re.I):
+        raise ValueError(
+            "Bray–Curtis is not built in. It equals total_variation on shares, and on counts only "
+            "at equal depths: use total_variation, after rarefying if you want both to agree"
+        )
     known = [*sorted(NAMED), *(f"{family}:<number>" for family in FAMILIES), "reverse:<name>"]
     by_stem = {entry.partition(":")[0]: entry for entry in known}
     nearest = [by_stem[stem] for stem in get_close_matches(head.lower(), by_stem, cutoff=0.5)]

@@ -87,7 +87,7 @@ def finite_slopes(chart: Chart, rows: np.ndarray, name: str) -> np.ndarray:
     """The rows' ambient coordinates, which have to be finite for a hyperplane to hold them."""
     coordinates = chart.ambient(rows)
     why = (
-        "use points inside the domain (infobench.normalize takes a pseudocount), "
+        "use points inside the domain (infobench.smooth removes zeros), "
         "or the reverse divergence, which allows its edge here"
     )
     require_finite(coordinates, rows, name, "the gradient", why)

@@ -231,8 +231,8 @@ class NearestNeighbors(RowsEstimator):
             warnings.warn(
                 f"{infinite:,} of these {values.size:,} neighbours are infinitely "
                 f"far under {self.divergence_.name}, so they come last, by index. Zeros are the "
-                "usual cause: smooth them with infobench.normalize(X, pseudocount=...), or use "
-                "'js', which is always finite",
+                "usual cause: smooth them with infobench.smooth(X, 0.01), or use "
+                "'js', which is always finite. For unequal depths, use infobench.rarefy first",
                 InfiniteNeighborsWarning,
                 stacklevel=4,
             )

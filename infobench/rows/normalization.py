@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from infobench.kernels.memory import allocate
-from infobench.rows.containers import is_labelled, refuse_topic_pairs, unwrapped
+from infobench.rows.containers import refuse_topic_pairs, unwrapped
+from infobench.rows.counts import labelled_like
 from infobench.rows.domain import NON_NEGATIVE
 from infobench.rows.inputs import as_rows_or_vector, is_sparse, row_sums
 
@@ -20,7 +21,8 @@ def normalize(X: Any, pseudocount: float = 0.0) -> Any:
     X : vector or matrix
         Non-negative counts or weights, one point a row.
     pseudocount : float
-        Smooths away zeros, at which KL and its relatives are infinite.
+        It moves shallow samples further than deep ones. Prefer `smooth` against infinite values,
+        and `rarefy` against unequal depths.
 
     Returns
     -------
@@ -54,20 +56,14 @@ def normalize(X: Any, pseudocount: float = 0.0) -> Any:
         shares *= shrink
         shares += shrink * pseudocount
     _rescale(shares.reshape(-1), np.arange(len(shares) + 1) * shares.shape[1])
-    shares = shares[0] if was_vector else shares
-    if not is_labelled(X):
-        return shares
-    labels = {"name": X.name} if was_vector else {"columns": X.columns}
-    labelled = type(X)(shares, X.index, **labels)
-    labelled.attrs = X.attrs
-    return labelled
+    return labelled_like(X, shares[0] if was_vector else shares)
 
 
 def _rescale(entries: np.ndarray, bounds: np.ndarray) -> None:
     """Divide each stretch entries[bounds[i]:bounds[i + 1]] by its sum, in place."""
     sums = row_sums(entries, bounds)
     for row in np.flatnonzero(sums == 0)[:1]:
-        raise ValueError(f"row {row} of X is all zero; drop it or give a pseudocount")
+        raise ValueError(f"row {row} of X is all zero: it is no distribution, so drop it")
     for row in np.flatnonzero(np.isinf(sums)):
         stretch = entries[bounds[row] : bounds[row + 1]]
         stretch /= stretch.max()

@@ -80,7 +80,7 @@ def test_radius_answers_are_object_arrays_even_if_empty_or_equally_long():
 
 def test_infinite_neighbours_come_with_advice():
     search = fitted([[1, 0], [0.5, 0.5], [0, 1]], k=2)
-    with pytest.warns(ib.InfiniteNeighborsWarning, match=r"normalize.*pseudocount=.*'js'") as seen:
+    with pytest.warns(ib.InfiniteNeighborsWarning, match=r"infobench.smooth.*'js'") as seen:
         assert search.kneighbors([[0.4, 0.6]])[1].tolist() == [[1, 0]]
     assert seen[0].filename == __file__
     with warnings.catch_warnings():
