@@ -21,7 +21,7 @@ lazy from infobench.analyses import (
 )
 lazy from infobench.analyses.output import TABLE_SUFFIXES, destination
 lazy from infobench.analyses.reduction import projected, reduction_for
-lazy from infobench.harness.present.figures import FORMATS
+lazy from infobench.harness.define.plot_table import FORMATS
 lazy from infobench.tables.metadata import read_facts
 
 _NAMES = "For example js, kl, hellinger, alpha:0.5 or reverse:kl."

@@ -51,8 +51,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ro
         From an array, the fit is exactly Lloyd's iteration, with ties to the first centre. From
         the others, rows with zeros get further steps, without which the iteration would stall.
     n_init : "auto" or int
-        The best of this many runs is kept. "auto" is one, unless some rows are infinitely far
-        from others; then it is up to 8, and fewer for large inputs.
+        The best of this many runs is kept. "auto" is 8 for small inputs, and falls to 1 for
+        large ones.
     max_iter : int
         The most passes over the rows in one run.
     tol : float

@@ -50,7 +50,7 @@ class Runs:
         """The cheapest of several runs; None chooses how many."""
         problem = self.problem
         if runs is None:
-            runs = max(self._affordable_runs, 1) if problem.has_poles else 1
+            runs = max(self._affordable_runs, 1) if self.count > 1 else 1
         found = (self._run(start(self.problem, self.count, rng)) for _ in range(runs))
         best = next(found) if runs == 1 else min(found, key=self.cost)
         if 2 < self.count < len(problem.weights) and self._needs_more_than_lloyd(best.centres):
@@ -146,8 +146,11 @@ class Runs:
 
     @cached_property
     def _affordable_runs(self) -> int:
-        nonzeros = np.count_nonzero(self.problem.entries.values)
-        return min(_WORK_FOR_RUNS // ((self.count + 32) * int(nonzeros + 1)), _MOST_RUNS)
+        problem, entries = self.problem, self.problem.entries.values
+        # Where zeros stall the iteration, runs differ most, and zeros are not charged for.
+        size = np.count_nonzero(entries) if problem.has_poles else entries.size
+        work = (self.count + 32) * int(size) + 32 * self.count * problem.rows.shape[1]
+        return min(_WORK_FOR_RUNS // work, _MOST_RUNS)
 
     @cached_property
     def _negligible(self) -> float:

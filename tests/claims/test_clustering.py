@@ -10,8 +10,9 @@ from infobench.claims import check
 from infobench.claims.clustering.costs import optimal_cost, partition_costs
 from infobench.claims.clustering.sampling import worst_failure_rate
 from infobench.claims.clustering.seeding import expected_cost
-from infobench.cluster import lloyd, starts
+from infobench.cluster import lloyd
 from infobench.cluster.centroids import centroids
+from infobench.cluster.potential import Potential
 
 
 def test_the_exact_optima_agree_with_trying_every_labelling():
@@ -84,13 +85,21 @@ def test_a_smaller_power_of_mu_is_refuted_for_euclidean_partitions():
     assert check("euclidean-transfer", **small, power=0.9).verdict == "refuted"
 
 
+def draw_by_power(monkeypatch, power):
+    draw = Potential.draw
+
+    def skewed(self, rng, count, taken):
+        other = Potential(self._weights)
+        other.costs = self.costs**power
+        return draw(other, rng, count, taken)
+
+    monkeypatch.setattr(Potential, "draw", skewed)
+
+
 @pytest.mark.parametrize("power", [0.5, 2])
 def test_draws_by_another_power_of_the_divergence_are_refuted(power, monkeypatch):
     grid = {"mu": 3, "k": 6, "n": 40, "rows": "uniform", "draws": 250}
-    draw = starts._draw
-    monkeypatch.setattr(
-        starts, "_draw", lambda rng, w, costs, *rest: draw(rng, w, costs**power, *rest)
-    )
+    draw_by_power(monkeypatch, power)
     refuted = check("seeding-bound", grid=grid, trials=1).refuted
     assert refuted == ["kmeans_plusplus draws in proportion to D"]
 
@@ -98,8 +107,7 @@ def test_draws_by_another_power_of_the_divergence_are_refuted(power, monkeypatch
 def test_uniform_seeds_break_the_bound_itself(monkeypatch):
     small = {"grid": {"mu": 1.1, "k": 4, "n": 12, "rows": "lopsided"}, "trials": 3}
     assert check("seeding-bound", **small).verdict == "holds"
-    draw = starts._draw
-    monkeypatch.setattr(starts, "_draw", lambda rng, w, costs, *rest: draw(rng, w, costs**0, *rest))
+    draw_by_power(monkeypatch, 0)
     assert "the drawn seeds' mean cost is not above that" in check("seeding-bound", **small).refuted
 
 

@@ -103,6 +103,19 @@ def test_the_default_kl_fit_beats_k_means_on_square_roots(X, k):
     assert model.inertia_ < kl_cost(X, rival.labels_)
 
 
+@pytest.mark.parametrize("name", ["js", "sqhellinger", "kl"])
+def test_small_tables_get_several_runs_by_default(name):
+    X = ib.datasets.dirichlet(300, 6, 0.5, random_state=0)
+    one, default, eight = (
+        [
+            ib.KMeans(9, divergence=name, n_init=runs, random_state=s).fit(X).inertia_
+            for s in range(3)
+        ]
+        for runs in (1, "auto", 8)
+    )
+    assert default == eight and sum(default) < sum(one)
+
+
 def test_swaps_repair_a_start_that_misses_several_topics():
     X, truth = word_counts(600, topics=10, words=150)
     groups = np.where(truth < 6, truth // 2, truth - 3)  # three pairs of topics share a centre

@@ -29,7 +29,9 @@ def test_kmeans_starts_from_these_seeds(divergence):
     rows = np.vstack([X, X[:9]])
     seeds, _ = ib.kmeans_plusplus(rows, 5, divergence=divergence, random_state=3)
     named, given = (
-        ib.KMeans(5, divergence=divergence, init=init, max_iter=1, random_state=3).fit(rows)
+        ib.KMeans(5, divergence=divergence, init=init, n_init=1, max_iter=1, random_state=3).fit(
+            rows
+        )
         for init in ("k-means++", seeds)
     )
     np.testing.assert_allclose(named.cluster_centers_, given.cluster_centers_)

@@ -122,7 +122,9 @@ def _start_error(rng: np.random.Generator) -> float:
     """
     D, roots = ib.generalized_kl, np.sort(rng.uniform(0.05, 1, (_ROWS_ON_A_LINE, 1)), axis=0)
     X = roots**2
-    model = ib.KMeans(2, divergence=D, init="hellinger", max_iter=1, random_state=rng).fit(X)
+    model = ib.KMeans(
+        2, divergence=D, init="hellinger", n_init=1, max_iter=1, random_state=rng
+    ).fit(X)
     found, errors = np.sort(model.cluster_centers_, axis=0), []
     for split in range(1, len(X)):
         if (

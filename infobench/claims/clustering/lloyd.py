@@ -129,7 +129,9 @@ def lloyd_descent(
 
     fits = []
     for init in (X[:k], *_STARTS):
-        model = ib.KMeans(k, divergence=D, init=init, max_iter=patience, tol=0, random_state=rng)
+        model = ib.KMeans(
+            k, divergence=D, init=init, n_init=1, max_iter=patience, tol=0, random_state=rng
+        )
         matrix = model.fit_transform(stored, sample_weight=weights)
         values = textbook(D, X, model.cluster_centers_)
         cost_errors += [

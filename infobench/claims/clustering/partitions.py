@@ -67,7 +67,7 @@ def euclidean_transfer(
 
     # The transfer as one would run it: Euclidean k-means, and Bregman k-means from its centres.
     Y = ib.datasets.box(_FITTED_ROWS, d, mu, D, random_state=rng)
-    euclid = ib.KMeans(k, divergence="sqeuclidean", tol=0, random_state=rng).fit(Y)
+    euclid = ib.KMeans(k, divergence="sqeuclidean", n_init=1, tol=0, random_state=rng).fit(Y)
     bregman = ib.KMeans(k, divergence=D, init=euclid.cluster_centers_, tol=0).fit(Y)
     fits = [(euclid, ib.sqeuclidean), (bregman, D)]
     return {

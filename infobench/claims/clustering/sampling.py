@@ -83,7 +83,9 @@ def _finds_a_small_cluster(rng: np.random.Generator, D: ib.Divergence, ends: np.
     is_far = np.arange(500) < 2
     along = (0.99 * is_far + 1e-6 * rng.random(500))[:, None]
     X = ends[0] + along * (ends[1] - ends[0])
-    model = ib.KMeans(2, divergence=D, init="sampling", max_iter=1, random_state=rng).fit(X)
+    model = ib.KMeans(2, divergence=D, init="sampling", n_init=1, max_iter=1, random_state=rng).fit(
+        X
+    )
     return error(model.cluster_centers_[model.labels_[0]], X[is_far].mean(axis=0)) < 1e-9
 
 

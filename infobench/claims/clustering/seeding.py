@@ -100,7 +100,7 @@ def _starts_as_stated(rng: np.random.Generator, D: ib.Divergence, d: int, mu: fl
         # New rows each time: on an easy instance every run is as good as the first.
         X = ib.datasets.box(_FEW_ROWS, d, mu, D, random_state=rng)
         centres, indices = ib.kmeans_plusplus(X, _FEW_SEEDS, divergence=D, random_state=seed)
-        one, best = fit(random_state=seed), fit(random_state=seed, n_init=_RUNS)
+        one, best = fit(random_state=seed, n_init=1), fit(random_state=seed, n_init=_RUNS)
         differs = error(one.cluster_centers_, fit(init=centres).cluster_centers_) > 1e-9
         if differs or not np.array_equal(centres, X[indices]) or best.inertia_ > one.inertia_:
             return False
