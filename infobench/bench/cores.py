@@ -9,6 +9,7 @@ import heapq
 import inspect
 import sys
 import time
+import timeit
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -71,6 +72,16 @@ def record(job: Callable[[], Any], cores: int, by_line: bool = False) -> Recordi
         result = job()
         recorder.charge_line()
     return Recording(result, recorder.serial, recorder.calls)
+
+
+def measured_speed_up(job: Callable[[], Any], cores: int) -> float | None:
+    """By the clock on the wall, the better of two runs each; None if there are fewer cores."""
+
+    def seconds(count: int) -> float:
+        with threads.threads(count), threadpool_limits(1):
+            return min(timeit.repeat(job, number=1, repeat=2))
+
+    return seconds(1) / seconds(cores) if threads.thread_count() >= cores else None
 
 
 def explain(recording: Recording, cores: int) -> list[str]:

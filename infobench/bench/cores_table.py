@@ -15,7 +15,8 @@ _METHOD = """\
 Written by `infobench bench --cores`. **These figures are simulated:** each task and the serial part
 were timed on one thread, and the tasks then scheduled on {cores} cores. A ceiling is the time on
 one core over that time. It leaves out memory bandwidth, the GIL and waking threads, so a real
-machine stays below it. [Benchmarks](benchmarks.md#many-cores) gives the method.
+machine stays below it; one that has the cores adds a column with the speed-up that it measured.
+[Benchmarks](benchmarks.md#many-cores) gives the method.
 """
 
 
@@ -38,12 +39,14 @@ def summary(row: dict[str, Any]) -> str:
 
 
 def write_cores(results: Results, cores: int, folder: Path) -> Path:
+    has_cores = all(row.get("measured") for row in results.values())
     lines = [
         f"# On {cores} cores, simulated\n",
         _METHOD.format(cores=cores),
         f"Machine: {hardware()}. {software()}.\n",
-        "| Job | One core | Serial share | Tasks | Parallel calls | Simulated ceiling | Target |",
-        "|---|--:|--:|--:|--:|--:|--:|",
+        "| Job | One core | Serial share | Tasks | Parallel calls | Simulated ceiling | Target |"
+        + " Measured |" * has_cores,
+        "|---|--:|--:|--:|--:|--:|--:|" + "--:|" * has_cores,
         *(f"| `{name}` | {' | '.join(_cells(row))} |" for name, row in results.items()),
     ]
     folder.mkdir(parents=True, exist_ok=True)
@@ -60,4 +63,5 @@ def _cells(row: dict[str, Any]) -> list[str]:
         str(row["calls"]),
         f"{row['ceiling']:.1f}×",
         target(row["ceiling"], row["floor"]),
+        *([f"{row['measured']:.1f}×"] if row.get("measured") else []),
     ]

@@ -14,7 +14,7 @@ from infobench.kernels.routines import inlined, prefetch
 from infobench.kernels.threads import run_tasks, shares, spans
 from infobench.rows.entries import Entries
 
-_ENTRIES_PER_TASK, _ENTRIES_PER_ROUND = 1 << 16, 1 << 25
+_ENTRIES_PER_TASK, _ENTRIES_PER_ROUND = 1 << 15, 1 << 25
 _MOST_BLOCKS = 32
 # A running sum that has fallen this far below its peak has lost too many digits.
 _CANCELLED = 2.0**-8
@@ -48,7 +48,7 @@ def group_sums(
             run_tasks(lambda s: _add(given, own, s.start, s.stop, sums), tasks)  # noqa: B023
         return sums
 
-    blocks = min(len(chosen) * length // max(least, 32 * shape[0] * shape[1]), _MOST_BLOCKS)
+    blocks = min(len(chosen) * length // max(4 * least, 32 * shape[0] * shape[1]), _MOST_BLOCKS)
     if blocks < 2:
         return of_block(slice(0, len(chosen)))
     step = -(-len(chosen) // (1 << blocks.bit_length() - 1))  # a power of two suits most machines
@@ -149,9 +149,12 @@ class RunningSums:
             (self._sums,) = self._add(labels)
             self._peaks = np.abs(self._sums) if self._pays else self._peaks
             return self._sums
+        add, sides = partial(self._add, chosen=moved), (labels, before)
+        is_large = len(moved) * self._sums[0].size > _ENTRIES_PER_TASK
+        gained, lost = np.concatenate(run_tasks(add, sides) if is_large else list(map(add, sides)))
         with np.errstate(all="ignore"):
-            joined = self._sums + self._add(labels, chosen=moved)[0]
-            self._sums = joined - self._add(before, chosen=moved)[0]
+            joined = self._sums + gained
+            self._sums = joined - lost
         self._peaks = np.maximum(self._peaks, np.abs(joined))
         stale = ~(np.abs(self._sums) >= _CANCELLED * self._peaks).all(axis=1)
         if stale.any():

@@ -193,7 +193,7 @@ class Divergence:
     def _tasks(self, X: Rows, Y: Rows, i: np.ndarray, j: np.ndarray) -> list[slice]:
         if not is_sparse(X) or self.term is None:
             most = _ENTRIES_PER_TASK // (X.shape[1] + 4)
-            return spans(len(i), most) if self.term is None else shares(len(i), most / 8, 2 * most)
+            return spans(len(i), most) if self.term is None else shares(len(i), most / 12, 2 * most)
         entries = X.indptr[i + 1] - X.indptr[i] + Y.indptr[j + 1] - Y.indptr[j] + 4
         return row_spans(np.append(0, np.cumsum(entries, dtype=np.int64)), _ENTRIES_PER_TASK)
 

@@ -146,6 +146,8 @@ class _Planner:
             # Each tile packs its own rows, so smaller ones add work. More threads can repay it.
             allowed, least = next(step for most, *step in _SPLITS if count < most)
             whole = cost(*shape)
+            # A triangle of few tiles shares threads badly, since half of them are half empty.
+            allowed = max(allowed, 1.05) if square and count < 8 else allowed
             pays = whole > least and _total(cost, shape, halves) < allowed * whole
             fits = whole < _LONGEST_TILE and shape[0] * shape[1] <= largest
             if fits and shape[0] <= _TALLEST_TILE and not pays:

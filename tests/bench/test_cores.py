@@ -84,6 +84,13 @@ def test_the_table_says_simulated_and_marks_a_miss(tmp_path):
     ]
 
 
+def test_a_speed_up_is_measured_only_on_cores_that_exist(monkeypatch):
+    monkeypatch.setattr(cores.timeit, "repeat", lambda *_, **__: [12 / threads.thread_count(), 99])
+    count = threads.thread_count()
+    assert cores.measured_speed_up(None, count) == pytest.approx(count)
+    assert cores.measured_speed_up(None, count + 1) is None
+
+
 def test_the_library_s_own_tasks_are_seen_and_the_pool_is_put_back():
     X = ib.datasets.dirichlet(1500, 64, random_state=0)
     expected, pool = ib.pairwise(X, X[::-1], "js"), threads.run_tasks

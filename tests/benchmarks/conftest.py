@@ -120,6 +120,7 @@ def on_many_cores(request, benchmark, report):
 
         benchmark.pedantic(once, rounds=3)
         figures = sorted(rounds, key=lambda row: row["ceiling"])[1]
+        figures["measured"] = cores.measured_speed_up(job, count)
         report(cores_table.summary(figures), **figures)
         if request.config.getoption("explain"):
             _lines.extend(cores.explain(cores.record(job, count, by_line=True), count))
