@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from scipy import stats
+from scipy.optimize import brentq
 from typer.testing import CliRunner
 
 import infobench
@@ -84,6 +86,17 @@ def table_of(measure, grid, trials=1, rng=None):
         for trial in range(trials)
     ]
     return build_table(cells, rows, [trials] * len(cells))
+
+
+def halls_interval(estimate, error, skew, freedom, confidence):
+    """Student's interval joined with Hall's, whose cubic is solved numerically here."""
+
+    def excess(t, quantile):
+        return t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6 - quantile
+
+    quantiles = stats.t.interval(confidence, freedom)
+    ends = [*quantiles, *(brentq(excess, -99, 99, (quantile,)) for quantile in quantiles)]
+    return estimate - error * max(ends), estimate - error * min(ends)
 
 
 def local_cluster(**options):

@@ -1,5 +1,6 @@
 """A sweep's trials as a table, and tables as CSV files."""
 
+import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -125,10 +126,12 @@ def write_csv(
 def write_csv_to(
     file: IO[bytes], frame: pd.DataFrame, digits: int | None, exact: Collection[str]
 ) -> None:
+    def cut(value: float) -> str | float:
+        # The text "-inf" would be guarded like a formula, and be read back as no number.
+        return f"{value:.{digits}g}" if math.isfinite(value) else value
+
     columns = [
-        column.map(f"{{:.{digits}g}}".format, na_action="ignore")
-        if digits and column.dtype.kind == "f" and name not in exact
-        else column
+        column.map(cut) if digits and column.dtype.kind == "f" and name not in exact else column
         for name, column in frame.items()
     ]
     write_rows(file, list(frame), [column.array for column in columns])

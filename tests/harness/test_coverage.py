@@ -13,7 +13,7 @@ from infobench.harness.judge.differences import difference_table, threshold_diff
 from infobench.harness.judge.fits import fit_table
 from infobench.harness.judge.study import Quantity, Study
 from infobench.harness.judge.thresholds import Search, Solve
-from tests.studies import table_of
+from tests.studies import halls_interval, table_of
 
 N = [10, 30, 100, 300, 1000]
 
@@ -32,8 +32,12 @@ def covered(found, truth):
     [
         (lambda rng: rng.normal(3), 3, 2, 0.93, 0.97),
         (lambda rng: rng.normal(3), 3, 20, 0.93, 0.97),
-        (lambda rng: rng.exponential(), 1, 30, 0.91, 0.97),
+        (lambda rng: rng.standard_t(3), 0, 30, 0.94, 0.97),
+        (lambda rng: rng.exponential(), 1, 10, 0.935, 0.97),
+        (lambda rng: rng.exponential(), 1, 30, 0.945, 0.975),
+        (lambda rng: -rng.lognormal(), -math.exp(0.5), 30, 0.925, 0.97),
         (lambda rng: int(rng.random() < 0.03), 0.03, 20, 0.95, 0.995),
+        (lambda rng: int(rng.poisson(0.2)), 0.2, 10, 0.95, 1.001),
     ],
 )
 def test_means(rng, draw, truth, trials, least, most):
@@ -41,7 +45,27 @@ def test_means(rng, draw, truth, trials, least, most):
     assert least < covered(Study(table).quantity("y", {}).estimates, truth) < most
 
 
-def fits(measure, trials, rng, runs=300):
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_intervals_scale_with_values_whose_squares_no_float_holds(unit):
+    def intervals(unit):
+        first, second = (lambda r: unit * r.exponential()), (lambda r: unit * r.normal())
+        table = table_of(lambda rng: {"y": first(rng)}, [{}], 8, np.random.default_rng(0))
+        found = [compared(first, second, (8, 8), (0, seed), cells=2) for seed in (0, 1)]
+        return pd.concat([Study(table).quantity("y", {}).estimates, *found])[["low", "high"]]
+
+    np.testing.assert_allclose(intervals(unit) / unit, intervals(1.0))
+
+
+def test_a_constant_has_the_exponent_zero_within_its_interval(rng):
+    assert covered(fits(lambda rng, n: 0.1, 12, rng, runs=1), 0) == 1
+
+
+def test_a_comparison_says_when_it_has_no_interval(caplog):
+    found = compared(lambda r: 2.5, lambda r: 9.5, (1, 1), (0, 0), cells=3)
+    assert found["low"].isna().all() and "3 of 3 rows have no interval" in caplog.text
+
+
+def fits(measure, trials, rng, runs=600):
     table = table_of(
         lambda rng, run, n: {"y": measure(rng, n)}, {"run": range(runs), "n": N}, trials, rng
     )
@@ -54,6 +78,7 @@ def fits(measure, trials, rng, runs=300):
         (lambda rng, n: n**-0.5 * rng.lognormal(0, 0.2), 1, 0.98),
         (lambda rng, n: n**-0.5 * rng.lognormal(0, 0.2), 2, 0.99),
         (lambda rng, n: abs(rng.normal(0, n**-0.5)), 20, 0.98),
+        (lambda rng, n: n**-0.5 * rng.lognormal(), 20, 0.98),
         (lambda rng, n: int(rng.random() < 3 * n**-0.5), 100, 0.99),
     ],
 )
@@ -178,6 +203,8 @@ def compared(first, second, trials, seeds, cells):
     [
         (lambda r: r.normal(), lambda r: 1 + 1.2 * r.normal(), 1, (5, 5), True, 0.996),
         (lambda r: r.normal(), lambda r: 1 + 3 * r.normal(), 1, (30, 8), False, 0.996),
+        (lambda r: r.normal(1, 0.1), lambda r: r.exponential(), 0, (30, 30), True, 0.998),
+        (lambda r: 3 * r.exponential(), lambda r: r.exponential(), -2, (50, 20), False, 0.998),
         (lambda r: int(r.random() < 0.1), lambda r: int(r.random() < 0.3), 0.2, (20, 20), True, 1),
         (lambda r: int(r.random() < 0.1), lambda r: int(r.random() < 0.3), 0.2, (20, 30), False, 1),
         (lambda r: int(r.poisson(2)), lambda r: int(r.binomial(4, 0.5)), 0, (3, 3), False, 1),
@@ -191,7 +218,7 @@ def test_differences(monkeypatch, first, second, truth, trials, is_paired, most)
 
 
 @pytest.mark.parametrize("seeds", [(0, 0), (0, 1)])
-def test_differences_are_students_and_welchs(seeds):
+def test_differences_are_students_and_welchs_widened_towards_a_skew(seeds):
     first, second = (lambda r: r.normal()), (lambda r: 0.1 + 1.01 * r.normal())
     found = compared(first, second, (12, 12), seeds, cells=4)
     a, b = (
@@ -204,8 +231,12 @@ def test_differences_are_students_and_welchs(seeds):
         if is_paired
         else stats.ttest_ind(b, a, axis=1, equal_var=False)
     )
-    np.testing.assert_allclose(found[["low", "high"]].T, test.confidence_interval(1 - 0.05 / 4))
-    signs = np.sign(test.statistic) * (test.pvalue < 0.05 / 4)
-    assert list(found["verdict"].map({"lower": -1, "no difference shown": 0, "higher": 1})) == list(
-        signs
-    )
+    steps = (b - a).mean(axis=1)
+    errors = steps / test.statistic
+    cumulants = [stats.kstat(own, 3, axis=1) / 12**2 for own in (a, b, b - a)]
+    skews = (cumulants[2] if is_paired else cumulants[1] - cumulants[0]) / errors**3
+    parts = zip(steps, errors, skews, test.df, strict=True)
+    low, high = np.transpose([halls_interval(*own, 1 - 0.05 / 4) for own in parts])
+    np.testing.assert_allclose(found[["low", "high"]].T, [low, high])
+    verdicts = found["verdict"].map({"lower": -1, "no difference shown": 0, "higher": 1})
+    assert list(verdicts) == list(1 * (low > 0) - (high < 0))

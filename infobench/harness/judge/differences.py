@@ -7,8 +7,16 @@ import numpy as np
 import pandas as pd
 
 from infobench.harness.errors import SweepError
-from infobench.harness.judge.intervals import CONFIDENCE, clopper_pearson, is_flag, mean_margin
-from infobench.harness.judge.study import Study
+from infobench.harness.judge.intervals import (
+    CONFIDENCE,
+    clopper_pearson,
+    is_count,
+    is_flag,
+    skew_of_means,
+    skewed_margins,
+    unit_of,
+)
+from infobench.harness.judge.study import Study, unsolved, warn
 from infobench.harness.judge.thresholds import Search
 from infobench.harness.table import Table, beside
 
@@ -26,18 +34,36 @@ def difference_table(
     if before.solve and after.solve and before.solve.parameter == after.solve.parameter:
         parts.append(_Thresholds(before, after, defaults))
     parts.append(_Measures(before.table, after.table, defaults, same_seed))
-    if not (count := sum(part.count for part in parts)):
+    if not (parts := [part for part in parts if part.count]):
         raise SweepError(_why_nothing(before.table, after.table))
-    level = (1 - CONFIDENCE) / 2 / count  # Bonferroni's, for each end of each interval
-    rows = pd.concat([part.rows(level) for part in parts if part.count])
+    # Bonferroni's, for each end of each interval. The few thresholds do not pay for their probes.
+    level = (1 - CONFIDENCE) / 2 / len(parts)
+    rows = pd.concat([part.rows(level / part.count) for part in parts])
     figures = ["measure", "before", "after", "difference", "low", "high", "verdict", "pairs"]
     rows = rows[[*(name for name in rows if name not in figures), *figures]]
+    _say_what_is_not_compared(before, after, parts[0].alone, rows)
     return rows.reset_index(drop=True)
+
+
+def _say_what_is_not_compared(
+    before: Study, after: Study, alone: list[int], rows: pd.DataFrame
+) -> None:
+    if before.solve and after.solve and before.solve.aim != after.solve.aim:
+        warn("The searches differ: for %s, and then for %s.", before.solve.aim, after.solve.aim)
+    if any(alone):
+        warn("Left out, with no partner: %d cells of the first sweep, %d of the second.", *alone)
+    if count := (rows["low"].isna() & rows["high"].isna()).sum():
+        warn(
+            "%d of %d rows have no interval, and so can show no difference. It takes two trials "
+            "on each side, and finite values.",
+            count,
+            len(rows),
+        )
 
 
 class _Measures:
     def __init__(self, before: Table, after: Table, defaults: Defaults, same_seed: bool) -> None:
-        self._cells, places = _shared(before.cells, after.cells, defaults)
+        self._cells, places, self.alone = _shared(before.cells, after.cells, defaults)
         self._same_seed, self._trials = same_seed, {}
         for name in before.measures:
             if name in after.measures:
@@ -62,26 +88,16 @@ class _Measures:
         in_paired_cell = is_pair.groupby("cell").transform("sum") > 1
         kept = trials[is_pair | ~in_paired_cell]
         cells = kept.groupby("cell")
-        means, counts, variances = cells.mean(), cells.count(), cells.var()
+        means, counts = cells.mean(), cells.count()
         paired = in_paired_cell.groupby("cell").first()
         steps = _change(kept)
         difference = steps.groupby("cell").mean().where(paired, _change(means))
-        values = trials.stack().dropna()
-        if is_flag(values):
+        if is_flag(trials.stack()):
             # In pairs, the trials that rose are set against those that fell.
             moves = pd.DataFrame({"before": steps < 0, "after": steps > 0}).groupby("cell").mean()
             below, above = _rate_margins(moves.where(paired, means, axis=0), counts, paired, level)
         else:
-            # Random whole numbers often tie by chance, which must not pass for certainty.
-            is_count = (values == values.round()).all() and (variances > 0).any(axis=None)
-            least = is_count / counts
-            spread = np.maximum(steps.groupby("cell").var(), least["before"])
-            errors = np.maximum(variances, least) / counts
-            shares = errors.div(errors.sum(axis=1), axis=0).fillna(0.5)
-            freedom = 1 / (shares**2 / (counts - 1)).sum(axis=1)  # Welch's
-            apart = np.sqrt(errors.sum(axis=1, skipna=False) * (freedom + 1))
-            size = counts["before"].where(paired, freedom + 1)
-            below = above = mean_margin(np.sqrt(spread).where(paired, apart), size, level)
+            below, above = _mean_margins(kept, paired, level)
         return means.assign(
             difference=difference,
             low=difference - below,
@@ -93,6 +109,29 @@ class _Measures:
 def _change(sides: pd.DataFrame) -> pd.Series:
     is_same = np.isclose(sides["after"], sides["before"], rtol=_ROUNDING, atol=0)
     return (sides["after"] - sides["before"]).mask(is_same, 0.0)
+
+
+def _mean_margins(
+    trials: pd.DataFrame, paired: pd.Series, level: float
+) -> tuple[pd.Series, pd.Series]:
+    """Student's on pairs, or else Welch's; either is widened towards a skew."""
+    unit = unit_of(trials.abs().max(axis=1).groupby("cell").max())
+    columns = trials.assign(step=_change(trials))
+    scaled = columns.div(unit, axis=0, level="cell").groupby("cell")
+    errors, skews, counts = scaled.sem(), skew_of_means(scaled), scaled.count()
+    if is_count(trials.stack(), errors):
+        errors = np.maximum(errors, (1 / counts).div(unit, axis=0))
+    sides = list(trials)
+    apart = np.hypot(errors["before"], errors["after"])
+    shares = (errors[sides].div(apart, axis=0) ** 2).fillna(0.5)
+    freedom = 1 / (shares**2 / (counts[sides] - 1)).sum(axis=1)
+    weighted = skews[sides] * shares**1.5
+    return skewed_margins(
+        unit * errors["step"].where(paired, apart),
+        skews["step"].where(paired, weighted["after"] - weighted["before"]),
+        (counts["step"] - 1).where(paired, freedom),
+        level,
+    )
 
 
 def _rate_margins(
@@ -114,7 +153,10 @@ class _Thresholds:
         assert before.solve
         self._name = before.solve.parameter
         first, second = (study.quantity(self._name, {}) for study in (before, after))
-        self._cells, places = _shared(first.cells, second.cells, defaults)
+        for side, quantity in (("first", first), ("second", second)):
+            if missing := unsolved(quantity):
+                warn("The %s sweep has no threshold in %s.", side, missing)
+        self._cells, places, self.alone = _shared(first.cells, second.cells, defaults)
         self._pairs = list(zip(first.samples[places[0]], second.samples[places[1]], strict=True))
         self.count = len(self._pairs)
 
@@ -144,8 +186,11 @@ def _judged(cells: pd.DataFrame, found: pd.DataFrame) -> pd.DataFrame:
 
 def _shared(
     before: pd.DataFrame, after: pd.DataFrame, defaults: Defaults
-) -> tuple[pd.DataFrame, list[np.ndarray]]:
-    """The cells that agree in every parameter known for both, and their places on each side."""
+) -> tuple[pd.DataFrame, list[np.ndarray], list[int]]:
+    """The cells that agree in every parameter known for both.
+
+    With them come, for each side, their places and the number of other cells.
+    """
     sides, names = [], [*before, *after]
     for side, cells in enumerate((before, after)):
         known = {**defaults[1 - side], **defaults[side]}
@@ -156,7 +201,8 @@ def _shared(
     common = [name for name in sides[0] if name in sides[1]]
     shared = sides[0].merge(sides[1], on=common) if common else sides[0].merge(sides[1], "cross")
     places = [shared.pop((side,)).to_numpy(dtype=int) for side in range(2)]
-    return shared.infer_objects(), places
+    alone = [len(cells) - len(set(own)) for cells, own in zip(sides, places, strict=True)]
+    return shared.infer_objects(), places, alone
 
 
 def _values(table: Table, name: str, places: np.ndarray) -> pd.Series:

@@ -80,7 +80,8 @@ def _fit(quantity: Quantity, x: np.ndarray, found: pd.DataFrame) -> Fit:
     misfit = float(np.abs(np.expm1(residuals)).max())
     if trials.min() > 1:
         shifts, variances = _resampled(quantity, found["mean"], weights)
-        low, high = exponent + _margins(shifts, weights**2 * variances, trials - 1)
+        below, above = _margins(shifts, weights**2 * variances, trials - 1)
+        low, high = exponent + min(below, 0), exponent + max(above, 0)
         is_poor, notes = _lack_of_fit(centred, y, variances, trials - 1) < POOR_LEVEL, []
     else:
         spare = len(x) - 2

@@ -30,17 +30,59 @@ def is_flag(values: pd.Series) -> bool:
     return bool(values.dropna().isin([0, 1]).all())
 
 
+def is_count(values: pd.Series, spreads: Any) -> bool:
+    """Random whole numbers often tie by chance, which must not pass for certainty.
+
+    So their spread is taken to be at least what it would be if one trial differed by 1.
+    """
+    known = values.dropna()
+    return bool((known == known.round()).all() and (spreads > 0).any(axis=None))
+
+
+def unit_of(sizes: pd.Series) -> pd.Series:
+    """Powers of two to divide by, so that the squares of such values stay in a float's range."""
+    return np.ldexp(0.5, np.frexp(sizes)[1])
+
+
 def means_with_limits(values: pd.Series, groups: Any, *, are_flags: bool) -> pd.DataFrame:
-    """Each group's `mean`, `count`, `low` and `high`: exact for values 0 and 1, else Student's."""
-    found = values.astype(float).groupby(groups).agg(["mean", "count", "std"])
+    """Each group's `mean`, `count`, `low` and `high`.
+
+    They are exact for values 0 and 1. Otherwise they are Student's, widened towards a skew.
+    """
+    values = values.astype(float)
+    found = values.groupby(groups).agg(["mean", "count"])
     mean, count, level = found["mean"], found["count"], (1 - CONFIDENCE) / 2
     if are_flags:
         low, high = clopper_pearson((mean * count).round(), count, level)
     else:
-        margin = mean_margin(found["std"], count, level)
-        low, high = mean - margin, mean + margin
+        units = unit_of(values.abs().groupby(groups).transform("max"))
+        scaled = (values / units).groupby(groups)
+        error = scaled.sem() * units.groupby(groups).first()
+        if is_count(values, error):
+            error = np.maximum(error, 1 / count)
+        below, above = skewed_margins(error, skew_of_means(scaled), count - 1, level)
+        low, high = mean - below, mean + above
     limits = pd.DataFrame({"low": low, "high": high}, index=found.index).where(count > 0)
     return found[["mean", "count"]].join(limits)
+
+
+def skew_of_means(groups: Any) -> Any:
+    return groups.skew().fillna(0) / np.sqrt(groups.count())
+
+
+def skewed_margins(error: Any, skew: Any, freedom: Any, level: float) -> tuple[Any, Any]:
+    """From an estimate down and up to its limits, by Hall's cubic transformation of t.
+
+    It never narrows Student's: symmetric laws with heavy tails give samples that look skewed.
+    """
+    student = stdtrit(freedom, 1 - level)
+
+    def margin(skew: Any) -> Any:
+        shifted = student + skew / 6
+        root = np.cbrt(1 - skew * shifted)
+        return error * np.maximum(3 * shifted / (root**2 + root + 1), student)
+
+    return margin(-skew), margin(skew)
 
 
 def lower_limit_by_betting(shares: np.ndarray, level: float) -> float:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from infobench.harness.judge.study import Quantity, groups_of, separating, unsolved, warn
@@ -120,43 +119,34 @@ class PaperTable:
             margin = (high - low) / 2
         last = _power(margin) - 1 if margin < math.inf else _power(size) - 3
         if self.quantity.is_threshold and self.quantity.samples.iloc[0].solve.is_whole:
-            last = max(last, 0)
+            last = max(last, 0) if margin < math.inf else 0
         elif margin == math.inf and float(mean).is_integer() and size < 1e7:
             last = 0
         power = _power(max(size, 10.0 ** (last + 1)))
         power = 0 if power in _PLAIN else power
         return power, power - last
 
-    def _as_csv(self, mean: float, low: float, high: float) -> list[str]:
+    def _as_csv(self, mean: float, low: float, high: float) -> list[str | float]:
         power, decimals = self._digits(mean, low, high)
-        texts = [_fixed(value, power, decimals) for value in (mean, low, high)]
-        return [f"{text}e{power}" if power and text[-1:].isdigit() else text for text in texts]
+        suffix = f"e{power}" if power else ""
+        return [
+            _fixed(value, power, decimals) + suffix if math.isfinite(value) else value
+            for value in (mean, low, high)
+        ]
 
     def _entry(self, mean: float, low: float, high: float, latex: bool) -> str:
         power, decimals = self._digits(mean, low, high)
-        centre, start, end, margin = (
-            _fixed(v, power, decimals) for v in (mean, low, high, high - mean)
-        )
+        centre, start, end = (_fixed(v, power, decimals) for v in (mean, low, high))
         if not (centre or start):
             return "--" if latex else "–"
         if not start or (centre and high - low <= 2e-12 * abs(mean)):
             text = centre
-        elif (
-            np.isclose(mean - low, high - mean, rtol=1e-3, atol=0)
-            and not self.quantity.is_threshold
-        ):
-            text = f"{centre} ± {margin}"
         else:
             text = f"{centre} [{start}, {end}]".strip()
         if power:
             text = f"{text if text == centre else f'({text})'} × 10^{{{power}}}"
         if latex:
-            for sign, command in {
-                "±": r"\pm",
-                "×": r"\times",
-                "inf": r"\infty",
-                " [": r"\;[",
-            }.items():
+            for sign, command in {"×": r"\times", "inf": r"\infty", " [": r"\;["}.items():
                 text = text.replace(sign, command)
             return f"${text}$"
         raised = str(power).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
