@@ -27,7 +27,8 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 _DASHES = ("--", ":", "-.")
 _MOST_MARKERS = 40
-_MOST_POSITIONS = 200  # beyond which neighbouring values of x are pooled
+MOST_POSITIONS = 200
+_ROUND_STEPS = (1, 2, 5, 10)  # between ticks
 
 _SPREADS = {
     "range": "median and range",
@@ -134,6 +135,8 @@ class Curve(_Panel):
         90% interval; either within its 95% interval; or the extreme, with a band to the median.
     limits : (str, str), optional
         In place of a spread: the columns that hold the ends of each value's own interval.
+    pool : bool
+        Whether over 200 values of `x` are pooled with their neighbours; true by default.
     xlabel, ylabel, title : str
     logx, logy : bool
 
@@ -146,13 +149,14 @@ class Curve(_Panel):
     _: KW_ONLY
     spread: Literal["range", "deciles", "mean", "rate", "ci", "max", "min"] = "range"
     limits: Sequence[str] = ()
+    pool: bool = True
 
     def __call__(self, axes: Axes, trials: pd.DataFrame) -> None:
         trials = self._select(trials)
         named = trials[self.x].dtype.kind not in "iuf"
-        if not named and trials[self.x].nunique() > _MOST_POSITIONS:
+        if self.pools(trials):
             rank = trials[self.x].rank(method="dense", pct=True)
-            pooled = trials[self.x].groupby(np.ceil(rank * _MOST_POSITIONS)).transform("median")
+            pooled = trials[self.x].groupby(np.ceil(rank * MOST_POSITIONS)).transform("median")
             trials = trials.assign(**{self.x: pooled})
         is_rate = self.spread == "rate" or (self.spread == "ci" and is_flag(trials[self.y]))
         if is_rate:  # a probability's bound says nothing past 1
@@ -175,6 +179,10 @@ class Curve(_Panel):
             else:
                 shade = min(0.18, 0.6 / len(series))
                 axes.fill_between(x, low, high, color=look["color"], alpha=shade, linewidth=0)
+                # A band needs two neighbours, so an interval between gaps gets a bar.
+                has_band = np.pad(np.isfinite(np.asarray(high - low)), 1)
+                if (alone := has_band[1:-1] & ~has_band[:-2] & ~has_band[2:]).any():
+                    axes.vlines(x[alone], low[alone], high[alone], color=look["color"], lw=1.2)
                 axes.plot(x, centre, markevery=max(len(x) // _MOST_MARKERS, 1), **look)
         # Where cells are pooled, a mean or a rate is bounded by the mean of their bounds.
         average = "mean" if self.spread in ("mean", "rate", "ci") else "median"
@@ -186,9 +194,16 @@ class Curve(_Panel):
             step = -(-len(labels) // 20)
             axes.set_xticks(range(0, len(labels), step), labels[::step], **turn)
             axes.set_xlim(-0.5, len(labels) - 0.5)
+        elif trials[self.x].dtype.kind in "iu" and axes.get_xscale() == "linear":
+            whole = MaxNLocator("auto", steps=_ROUND_STEPS, integer=True, min_n_ticks=1)
+            axes.xaxis.set_major_locator(whole)
         repeated = any(rows[self.x].duplicated().any() for _, rows in series)
         band = "estimate and 95% interval" if self.limits else _SPREADS[self.spread] * repeated
         self._finish(axes, band or None)
+
+    def pools(self, trials: pd.DataFrame) -> bool:
+        x = self._select(trials)[self.x]
+        return self.pool and x.dtype.kind in "iuf" and x.nunique() > MOST_POSITIONS
 
     def _summarise(
         self, rows: pd.DataFrame, x: pd.Series, is_rate: bool
@@ -268,7 +283,8 @@ def log_scale(axes: Axes, name: str) -> None:
     axis = getattr(axes, f"{name}axis")
     decades = np.log10(max(getattr(box, f"interval{name}")[1] for box in boxes)) - np.log10(least)
     steps = (1, 2, 5) if decades < 2.5 else (1,)
-    axis.set_major_locator(MaxNLocator(5) if decades < 0.7 else LogLocator(subs=steps, numticks=8))
+    even = MaxNLocator(5, steps=_ROUND_STEPS)
+    axis.set_major_locator(even if decades < 0.7 else LogLocator(subs=steps, numticks=8))
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(lambda value, _: _power(value)))
 

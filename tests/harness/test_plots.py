@@ -5,9 +5,11 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from infobench.harness import Curve, Scatter
+from infobench.harness.define.plot_table import Plot
 from infobench.harness.judge.study import Study
 from infobench.harness.present.default_plots import default_plots
 from infobench.harness.present.figures import save_figure
+from infobench.harness.present.paper_plots import paper_figure
 from infobench.harness.table import build_table
 from tests.studies import table_of
 
@@ -121,3 +123,31 @@ def test_a_parameter_that_never_changes_alone_gets_no_panel():
     cells += [{"n": 1, "kind": "c", "d": 2}]
     panels = default_panels(table_of(lambda _, **cell: {"y": 2.5}, cells))["y"]
     assert {panel.x for panel in panels} == {"n", "kind"}
+
+
+def test_a_papers_figure_pools_no_values_of_x_and_a_default_plot_says_that_it_does():
+    table = table_of(lambda rng, x: {"y": 2.0 + x % 2}, {"x": range(600)}, 2)
+    line = paper_figure(Study(table), Plot("x", "y")).axes[0].lines[0]
+    assert list(line.get_ydata()) == [2, 3] * 300
+    assert "x is pooled into 200 steps" in default_panels(table)["y"][0].title
+
+
+def test_a_mean_between_infinite_ones_keeps_its_interval(caplog):
+    def measure(rng, x):
+        return {"y": rng.normal() if x == 2 else np.inf}
+
+    study = Study(table_of(measure, {"x": [1, 2, 3]}, 5, np.random.default_rng(0)))
+    bars = paper_figure(study, Plot("x", "y")).axes[0].collections[-1]
+    low, high = study.quantity("y", {}).estimates.loc[1, ["low", "high"]]
+    np.testing.assert_allclose(bars.get_segments(), [[[2, low], [2, high]]])
+    assert "2 cells without a finite mean" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("x", "logx", "ticks"), [([1, 2], False, [1, 2]), ([0.1, 0.4], True, [0.1, 0.2, 0.3, 0.4])]
+)
+def test_ticks_are_round_and_whole_numbers_get_whole_ones(x, logx, ticks):
+    study = Study(table_of(lambda rng, x: {"y": 2.5}, {"x": x}))
+    axes = paper_figure(study, Plot("x", "y", logx=logx)).axes[0]
+    low, high = axes.get_xlim()
+    assert [tick for tick in axes.get_xticks() if low <= tick <= high] == pytest.approx(ticks)

@@ -13,7 +13,7 @@ import pandas as pd
 
 from infobench.harness.judge.intervals import is_flag
 from infobench.harness.judge.study import Study, separating
-from infobench.harness.plots import MARKERS, Curve
+from infobench.harness.plots import MARKERS, MOST_POSITIONS, Curve
 from infobench.harness.present.facets import Drawing, facets
 
 MOST_MEASURES = 30
@@ -66,6 +66,8 @@ def _row(drawing: Drawing, x: str, most_facets: int) -> list[Curve]:
     spread = "ci" if is_flag(y) else "deciles"
     logy = spread != "ci" and _suits_a_log_scale(drawing, y, logx)
     curve = drawing.curve(x, tied, by=by, where=where, spread=spread, logx=logx, logy=logy)
+    if curve.pools(drawing.points):
+        notes.append(f"{x} is pooled into {MOST_POSITIONS} steps")
     panels = facets(curve, cells, names)
     if len(panels) > most_facets:
         notes.append(f"{most_facets} of {len(panels)} facets")

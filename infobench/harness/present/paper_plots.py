@@ -89,13 +89,15 @@ def _panels(study: Study, plot: Plot) -> tuple[list[Curve], pd.DataFrame]:
             )
     _say_what_is_unseen(drawing, plot)
     options = {key: getattr(plot, key) for key in ("logx", "logy", "xlabel", "ylabel")}
-    curve = drawing.curve(plot.x, tied, by=by, spread=plot.band, **options)
+    curve = drawing.curve(plot.x, tied, by=by, spread=plot.band, pool=False, **options)
     return facets(curve, cells, facet), drawing.points
 
 
 def _say_what_is_unseen(drawing: Drawing, plot: Plot) -> None:
     if unseen := drawing.unseen(plot.x):
         warn("Not drawn: %s.", unseen)
+    if plot.band == "ci" and (count := _infinite_means(drawing)):
+        warn("That leaves %d cells without a finite mean; the band 'deciles' has medians.", count)
     x = drawing.quantity.cells[plot.x].dropna()
     if plot.logx and drawing.points[plot.x].dtype.kind not in "iuf":
         raise SweepError(f"{plot.x!r} is no number, so it has no logarithmic scale")
@@ -107,6 +109,12 @@ def _say_what_is_unseen(drawing: Drawing, plot: Plot) -> None:
             warn(
                 "%s is not positive in %d cells, which a logarithmic axis cannot show.", name, count
             )
+
+
+def _infinite_means(drawing: Drawing) -> int:
+    found = drawing.quantity.estimates
+    is_infinite = (found["count"] > 0) & ~np.isfinite(found["mean"])
+    return 0 if drawing.quantity.is_threshold else int(is_infinite.sum())
 
 
 def _laid_out(panels: list[Curve], points: pd.DataFrame, width: float) -> Figure:
