@@ -142,14 +142,14 @@ def _show_estimate(found: Estimate, jobs: int) -> None:
         echo("Nothing is left to run.")
         return
     if found.later:
-        echo(f"[solve] is likely to add {found.later} trials. They are taken to cost as these do.")
+        echo(f"[solve] is likely to add {found.later} trials. The time includes them.")
     units = ((86400, "days"), (3600, "hours"), (60, "minutes"), (1, "seconds"))
     size, unit = next((u for u in units if found.seconds >= 2 * u[0]), units[-1])
     basis = f"on {_count(jobs, 'job')}, from timing {_count(found.probed, 'cell')}"
     echo(f"Estimated time: about {found.seconds / size:.1f} {unit} {basis}")
     echo(f"Estimated memory: about {found.bytes_a_job / 1e6:.0f} MB a job")
     if found.cut_short:
-        echo("A timed trial was cut off before its end, so both may be far higher.")
+        echo("A timed trial or search was cut off before its end, so both may be far higher.")
     for error in found.errors:
         echo(f"failed: {error}", err=True)
     if found.errors:

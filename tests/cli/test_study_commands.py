@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import infobench as ib
-from tests.studies import Study, command
+from tests.studies import Study, command, halls_interval
 
 ODD = "[a_b] & 5% $\\x{ε}|"
 SOURCE = """
@@ -64,7 +64,8 @@ def errors(study, **cell):
 
 
 def interval(values):
-    return stats.ttest_1samp(values, 0).confidence_interval()
+    skew = stats.skew(values, bias=False) / len(values) ** 0.5
+    return halls_interval(values.mean(), stats.sem(values), skew, len(values) - 1, 0.95)
 
 
 def test_cells_have_counts_and_intervals(study):
@@ -141,7 +142,42 @@ def test_a_wrong_plot_table_is_refused_as_early_as_it_can_be(tmp_path, table, me
     study = Study(tmp_path, settings=f"[grid]\nn = [1, 2]\n[[plot]]\n{table}")
     result = study.run()
     assert result.exit_code == 2 and message in result.stderr
-    assert bool(study.calls) == (study.out / "report.html").exists() == runs
+    assert bool(study.calls) == runs
+
+
+@pytest.mark.parametrize("name", ["xx", "word"])
+@pytest.mark.parametrize(
+    "table",
+    [
+        '[[plot]]\nx = "n"\ny = "{}"',
+        '[solve]\nparameter = "k"\nrange = [1, 2]\nat_most = 2\nmeasure = "{}"',
+    ],
+)
+def test_a_wrong_measure_is_refused_after_the_first_trial_which_is_kept(tmp_path, table, name):
+    source = """
+    def run(*, rng, n, k=1):
+        time.sleep(0.2 * (0 < len(SEEN) < 3))
+        SEEN.append(note(n, k))
+        return {"x": rng.random(), "word": "text"}
+    SEEN = []
+    """
+    settings = f"trials = 20\n[grid]\nn = [1, 2]\n{table}"
+    study = Study(tmp_path, source, settings.format(name))
+    for _ in range(2):
+        result = study.run()
+        assert result.exit_code == 2 and f"{name!r}; the nearest is 'x'" in result.stderr
+        assert 1 <= len(study.calls) <= 2
+    stored = len(ib.load_sweep(study.out))
+    assert stored and study.run("--dry-run").exit_code == 2
+    study.write(settings=settings.format("x"))
+    assert study.run_again()[2] == len(study.results) - stored
+
+
+def test_a_plot_may_name_a_measure_that_only_later_trials_return(tmp_path):
+    source = "def run(*, rng, n): return {'x': 0} | ({'late': n} if n > 1 else {})"
+    study = Study(tmp_path, source, 'trials = 9\n[grid]\nn = [1, 2]\n[[plot]]\nx = "n"\ny = "late"')
+    study.run_again()
+    assert (study.out / "plots/late-n.pdf").is_file()
 
 
 def test_tables_escape_text_and_match_their_digits_to_the_intervals(study, tmp_path):
@@ -153,14 +189,14 @@ def test_tables_escape_text_and_match_their_digits_to_the_intervals(study, tmp_p
         return (tmp_path / f"t.{suffix}").read_text("utf-8")
 
     values = errors(study, n=100, kind="sign", eps=0.1)
-    mean, margin = values.mean(), np.ptp(interval(values)) / 2
-    assert 0.001 < margin < 0.01
+    mean, (low, high) = values.mean(), interval(values)
+    assert 0.001 < (high - low) / 2 < 0.01
     latex = written("error", "tex")
-    assert rf"& ${mean:.4f} \pm {margin:.4f}$ &" in latex
+    assert rf"& ${mean:.4f}\;[{low:.4f}, {high:.4f}]$ &" in latex
     assert "\n{[}a\\_b{]} \\& 5\\% \\$\\textbackslash{}x\\{$\\varepsilon$\\}\\textbar{} & " in latex
     assert re.findall(r"\\(\w+)rule", latex) == ["top", "mid", "bottom"]
     assert r"| \[a\_b\] \& 5% \$\\x{ε}\| | 1.250 | 12.50 | 125 |" in written("fixed", "md")
-    assert re.search(r"\| \(3\.\d\d ± 0\.\d\d\) × 10⁻¹⁰ \|", written("tiny", "md"))
+    assert re.search(r"\| \(3\.\d\d \[\d\.\d\d, 3\.\d\d\]\) × 10⁻¹⁰ \|", written("tiny", "md"))
     assert "| sign | 1.00 [0.74, 1.00] |" in written("failed", "md")
     row = pd.read_csv(StringIO(written("error", "csv"))).iloc[0]
     assert list(row[["n = 100", "n = 100 low", "n = 100 high"]]) == [
@@ -224,7 +260,19 @@ def test_two_versions_of_the_code_are_compared_in_pairs(tmp_path):
     assert result.exit_code == 2 and f"{study.out}@2: 32 trials" in result.stderr
 
 
-def test_folders_share_the_cells_at_a_parameters_default(study, tmp_path):
+def test_a_version_knows_the_cells_that_ran_before_its_grid_gained_a_parameter(tmp_path):
+    study = Study(tmp_path)
+    study.run_again()
+    study.write(settings="[grid]\nn = [1, 2]\nscale = [1.0, 2.0]")
+    study.run_again()
+    now, first = (
+        ib.tabulate_sweep(folder, rows="n", columns="scale", value="x")
+        for folder in (study.out, f"{study.out}@1")
+    )
+    pd.testing.assert_frame_equal(first, now)
+
+
+def test_folders_share_the_cells_at_a_parameters_default(study, tmp_path, caplog):
     other = Study(
         tmp_path,
         SOURCE,
@@ -233,6 +281,7 @@ def test_folders_share_the_cells_at_a_parameters_default(study, tmp_path):
     other.run_again()
     found = ib.compare_sweeps(study.out, other.out).set_index("measure").loc["error"]
     assert found[["n", "kind", "eps", "shift", "pairs"]].tolist() == [10, "sign", 0.1, 0, 0]
+    assert "11 cells of the first sweep, 3 of the second" in caplog.text
     expected = (
         errors(other, n=10, shift=0).mean() - errors(study, n=10, kind="sign", eps=0.1).mean()
     )

@@ -7,6 +7,12 @@ import pandas as pd
 import pytest
 
 import infobench as ib
+from infobench.harness.define.definition import define, read_settings
+from infobench.harness.judge.differences import threshold_difference
+from infobench.harness.running import estimate_sweep
+from infobench.harness.trial import Result
+from infobench.studies.stored import read_results
+from infobench.studies.sweeps import plan_sweep
 from tests.studies import Study, command, local_cluster, wait_for
 
 FALLING = """
@@ -37,6 +43,7 @@ def finished(tmp_path_factory):
 def test_thresholds_are_found_and_those_outside_the_range_are_reported(finished):
     assert finished.first.exit_code == 0
     assert "2 solved, 1 below the range, 1 above the range" in finished.first.stdout
+    assert "times as many" in finished.first.stdout
     found = solved(finished)
     assert list(found["status"]) == ["below the range", "solved", "solved", "above the range"]
     assert list(found["k"].isna()) == [True, False, False, True]
@@ -72,6 +79,50 @@ def test_thresholds_are_plotted_tabulated_fitted_and_compared(finished, caplog):
     }
 
 
+def test_thresholds_have_half_of_a_comparisons_risk_however_many_probes_there_are(finished):
+    found = ib.compare_sweeps(finished.out, finished.out)
+    searches = read_results(finished.out, None).study.searches
+    expected = [threshold_difference(own, own, 0.05 / 2 / 2 / 4)[-1] for own in searches]
+    assert list(found.query("measure == 'k'")["high"]) == expected
+
+
+def test_infinite_limits_are_numbers_in_every_csv(finished):
+    for words in (["table", "--rows", "n", "--value", "k"], ["compare", finished.out]):
+        table = pd.read_csv(StringIO(command(words[0], finished.out, *words[1:]).stdout))
+        assert table.filter(regex="low$").iloc[0, 0] == float("-inf")
+        assert words[0] != "table" or table["k low"].iloc[-1] == 1025
+
+
+@pytest.mark.parametrize("limit", [110, 150, 500])
+def test_an_answer_just_short_of_skipped_values_is_found(tmp_path, limit):
+    source = FALLING.replace("2000", str(limit)).replace("0.05", "0")
+    study = Study(tmp_path, source, settings("1", 3, SOLVE.replace("1024", "100000000")))
+    study.run_again()
+    assert 100 <= solved(study).loc[1, "k"] <= 102
+
+
+def test_a_measure_that_moves_away_from_its_target_is_not_said_to_need_more(tmp_path):
+    study = Study(tmp_path, FALLING, settings("0.2", solve=SOLVE.replace("most", "least")))
+    assert "1 wrong direction" in study.run().stdout
+    assert solved(study)[["k", "low", "high"]].isna().all(axis=None)
+
+
+@pytest.mark.parametrize("answer", [8, 900])
+def test_a_dry_run_times_the_probes_near_the_answer(tmp_path, monkeypatch, answer):
+    def timed(executor, worker, job, cell):  # a trial takes k microseconds
+        k = cell.parameters["k"]
+        return Result("ok", "", {"error": 0.1 * answer / k}, k / 1e6), 0
+
+    monkeypatch.setattr("infobench.harness.run.estimate._time_once", timed)
+    monkeypatch.setattr("infobench.harness.run.estimate._SECONDS_TO_STORE", 0)
+    source = FALLING.replace("(n / k) ** 0.5", f"0.1 * {answer} / k")
+    study = Study(tmp_path, source, settings("1", trials=20))
+    plan = plan_sweep(define(read_settings(study.file), tmp_path, "quick"))
+    estimated = estimate_sweep(plan, study.out, jobs=1).seconds
+    study.run_again()
+    assert 0.6 < estimated / (study.results["k"].sum() / 1e6) < 1.7
+
+
 def test_probes_are_the_trials_of_a_grid_and_dask_finds_the_same(finished, tmp_path):
     probes = finished.results.query("n == 4")
     study = Study(tmp_path, FALLING, settings("4", solve=""))
@@ -83,13 +134,18 @@ def test_probes_are_the_trials_of_a_grid_and_dask_finds_the_same(finished, tmp_p
     assert list(solved(study).loc[4]) == list(solved(finished).loc[4])
 
 
-def test_a_failed_probe_stops_its_search_only_and_the_next_run_carries_on(finished, tmp_path):
+def test_a_failed_probe_stops_its_search_only_and_the_next_run_carries_on(
+    finished, tmp_path, caplog
+):
     source = FALLING.replace(
         "    assume", "    assert (n, k) != (4, 256) or 'MENDED' in os.environ\n    assume"
     )
     study = Study(tmp_path, source, settings())
-    assert study.run().exit_code == 1
+    result = study.run()
+    assert result.exit_code == 1 and "times as many" not in result.stdout
     assert list(solved(study)["status"]) == ["solved", "unfinished"]
+    ib.compare_sweeps(finished.out, study.out)
+    assert "The second sweep has no threshold in 1 of 2 cells: unfinished" in caplog.text
     assert study.calls.count("4 256") == 10
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MENDED", "1")

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 lazy import pandas as pd
@@ -23,7 +24,7 @@ lazy from infobench.harness.table import Table, beside
 
 PRECISION = 0.02
 SOLVED, BELOW, ABOVE = "solved", "below the range", "above the range"
-UNFINISHED, UNMEASURED = "unfinished", "not measured"
+UNFINISHED, UNMEASURED, REVERSED = "unfinished", "not measured", "wrong direction"
 COLUMNS = ("low", "high", "status", "probes", "trials")
 
 _NEAR_ZERO = 1e-4  # of a range that holds 0, where 2% is no precision
@@ -55,6 +56,9 @@ class Solve:
     @property
     def is_whole(self) -> bool:
         return all(isinstance(end, int) for end in self.range)
+
+    def is_met(self, measured: Any) -> Any:
+        return measured <= self.target if self.at_least is None else measured >= self.target
 
     def middle(self, low: float, high: float) -> float | None:
         """The probe between two values, or None if they are close enough.
@@ -108,6 +112,8 @@ class Search:
         if not self.is_complete or self.next_probes():
             return UNFINISHED
         if self._likeliest == len(self.values):
+            if self.hits[0] and self.hits[0] / self.trials[0] >= self.solve.share:
+                return REVERSED
             return ABOVE if self.trials[-1] else UNMEASURED
         return SOLVED if self._likeliest else BELOW
 
@@ -123,6 +129,8 @@ class Search:
 
     def limits(self, confidence: float = CONFIDENCE) -> tuple[float, float]:
         """A limit that lies outside the range is infinite."""
+        if self.status == REVERSED:
+            return math.nan, math.nan
         first, last = self._plausible(confidence)
         edges = [-math.inf, *self.values, math.inf]
         return edges[first] + self.solve.is_whole, edges[last + 1]
@@ -147,12 +155,17 @@ class Search:
         first, last = self._plausible(CONFIDENCE)
         scaled = np.log(np.array(edges, dtype=float)) if start > 0 else np.array(edges)
         coarse = np.diff(scaled) > _END_GAP * (scaled[last + 1] - scaled[first])
+        gaps = {gap for gap in (first, last) if coarse[gap] or gap in (0, len(self.values))}
+        # The answer may lie just short of the values whose trials are skipped.
+        borders = 1 + np.flatnonzero((self.trials[:-1] > 0) & (self.trials[1:] == 0))
+        gaps |= {self._likeliest, *(gap for gap in borders.tolist() if first <= gap <= last)}
         wanted = set()
-        for gap in {first, self._likeliest, last}:
-            if coarse[gap] or gap in (0, self._likeliest, len(self.values)):
-                low, high = edges[gap : gap + 2]
-                middle = self.solve.middle(low, high)
-                wanted |= {low, high} if middle is None else {middle}
+        for gap in gaps:
+            low, high = edges[gap : gap + 2]
+            middle = self.solve.middle(low, high)
+            wanted |= {low, high} if middle is None else {middle}
+        if self._likeliest == len(self.values) and self.values[-1] == end:
+            wanted.add(start)  # which shows a measure that moves away from its target
         return sorted(wanted - set(self.values))
 
     @cached_property
@@ -200,10 +213,9 @@ def searches(table: Table, solve: Solve) -> Iterator[Search]:
         raise SweepError(unknown("measure in [solve]:", solve.measure, table.measures))
     values = frame.reindex(columns=[solve.measure])[solve.measure].astype(float)
     values = values.where(frame["status"] == OK)
-    met = values <= solve.target if solve.at_least is None else values >= solve.target
     hits, trials, ended = (
         np.bincount(table.cell[np.asarray(which)], minlength=len(cells))
-        for which in (met, values.notna(), frame["status"] != FAILED)
+        for which in (solve.is_met(values), values.notna(), frame["status"] != FAILED)
     )
     others = [cells[name] for name in cells if name != solve.parameter]
     probes = cells[solve.parameter].groupby(

@@ -17,7 +17,7 @@ from infobench.harness.judge.intervals import is_flag, means_with_limits
 from infobench.harness.judge.outcome import Finding, Outcome, judge
 from infobench.harness.judge.rules import HOLDS, INCONCLUSIVE, InferredFailureRate, Rule
 from infobench.harness.judge.study import Study
-from infobench.harness.judge.thresholds import Solve, solved_table
+from infobench.harness.judge.thresholds import UNFINISHED, Solve, solved_table
 from infobench.harness.present.default_plots import default_plots
 from infobench.harness.present.figures import save_facets, save_figure, write_figure
 from infobench.harness.present.paper_plots import paper_figure
@@ -75,10 +75,12 @@ class Summary:
         assert self.solve and self.solved is not None
         counts = self.solved["status"].value_counts()
         found = ", ".join(f"{count} {status}" for status, count in counts.items())
+        found = f"The smallest {self.solve.parameter} with {self.solve.aim}: {found}"
+        if UNFINISHED in counts:  # its few probes would pass for a saving
+            return found
         probes, grid = self.solved["probes"].mean(), self.solve.grid_size
         return (
-            f"The smallest {self.solve.parameter} with {self.solve.aim}: {found}\n"
-            f"That took {probes:.3g} probes a cell; a grid as fine has {grid} values, "
+            f"{found}\nThat took {probes:.3g} probes a cell; a grid as fine has {grid} values, "
             f"{grid / probes:.3g} times as many"
         )
 

@@ -3,18 +3,20 @@
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from typing import Any
 
+from infobench.harness.define.measures import confirm_measures
 from infobench.harness.define.plan import Plan
 from infobench.harness.run.processes import Backend
 from infobench.harness.run.progress import Progress
 from infobench.harness.run.solving import next_round, usual_trials
 from infobench.harness.run.worker import SLICE_SECONDS
 from infobench.harness.store.trials import Store
-from infobench.harness.trial import FAILED, Result, Task
+from infobench.harness.trial import FAILED, OK, Result, Task
 
 # Processes that one cell may crash or hang in a row before the run gives up on the rest of it.
 MOST_LOST_PROCESSES = 3
@@ -37,6 +39,8 @@ class _Queue:
     running: int = 0
     batch_size: int = 1
     has_ended: bool = False
+    has_succeeded: bool = False  # in this run; other threads set it
+    is_confirmed: bool = False  # that its trials return the measures which it names
 
     def take(self, most: int) -> list[Task]:
         tasks = [self.returned.popleft() for _ in range(min(most, len(self.returned)))]
@@ -80,6 +84,8 @@ class Runner:
             _Queue(plan, self._store.pending(plan.name), planned - done)
             for plan, (done, planned) in zip(plans, counts, strict=True)
         ]
+        for queue in queues:
+            self._confirm(queue)
         if self._has_work(queues):
             backend = connect()
             try:
@@ -99,6 +105,10 @@ class Runner:
         self, queues: list[_Queue], backend: Backend, finished: Callable[[Plan], None]
     ) -> None:
         while self._has_work(queues):
+            for queue in queues:
+                if queue.has_succeeded and not queue.is_confirmed:
+                    self._save()
+                    self._confirm(queue)
             self._dispatch(queues, backend)
             self._save()
             if (self._failed and self._fail_fast) or (self._doubtful and not self._batches):
@@ -110,6 +120,10 @@ class Runner:
             patience = 0 if ended else _STORE_EVERY_SECONDS
             for future in wait(self._batches, patience, FIRST_COMPLETED).done:
                 self._settle(self._batches.pop(future), is_orphaned=future.result())
+
+    def _confirm(self, queue: _Queue) -> None:
+        with closing(self._store.returned(queue.plan.name)) as returned:
+            queue.is_confirmed = confirm_measures(queue.plan, returned)
 
     def _has_work(self, queues: list[_Queue]) -> bool:
         """A plan whose trials have all ended first gets its next round, if it has one."""
@@ -169,6 +183,7 @@ class Runner:
         else:
             self._lost.pop(task.cell, None)
         self._arrived.append((task, result))
+        batch.queue.has_succeeded |= result.status == OK
 
     def _settle(self, batch: _Batch, is_orphaned: bool) -> None:
         if is_orphaned and batch.is_alone:

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from itertools import batched
 from pathlib import Path
@@ -177,7 +177,10 @@ class Store:
         for chunk in chunks(enumerate(added, start)):
             cells = [(i, cell, plan.key(cell), json.dumps(cell.parameters)) for i, cell in chunk]
             self._db.executemany(
-                "INSERT OR IGNORE INTO cells VALUES (NULL, ?, ?, ?, ?)",
+                # A grid that gains a parameter spells out what its old cells had by default.
+                """INSERT INTO cells VALUES (NULL, ?, ?, ?, ?) ON CONFLICT (key) DO UPDATE
+                SET parameters = excluded.parameters
+                WHERE length(excluded.parameters) > length(parameters)""",
                 ((key, plan.code_digest, seed, text) for _, _, key, text in cells),
             )
             self._db.executemany(
@@ -220,6 +223,14 @@ class Store:
                     trial = -1
                     while (trial := states.find(wanted, trial + 1)) >= 0:
                         yield Task(cell, trial, parameters, entropy)
+
+    def returned(self, name: str) -> Generator[dict[str, Any]]:
+        """What each of a sweep's trials returned, of those that ran to their end."""
+        query = """
+            SELECT measures FROM planned p CROSS JOIN trials t ON t.cell = p.cell
+            WHERE sweep = ? AND t.trial < p.trials AND status = 'ok'"""
+        with closing(self._db.execute(query, [name])) as rows:
+            yield from (values for (values,) in _decoded(rows))
 
     def add(self, results: Iterable[tuple[Task, Result]]) -> None:
         rows = (
