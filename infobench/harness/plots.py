@@ -198,7 +198,9 @@ class Curve(_Panel):
             whole = MaxNLocator("auto", steps=_ROUND_STEPS, integer=True, min_n_ticks=1)
             axes.xaxis.set_major_locator(whole)
         repeated = any(rows[self.x].duplicated().any() for _, rows in series)
-        band = "estimate and 95% interval" if self.limits else _SPREADS[self.spread] * repeated
+        band = _SPREADS[self.spread] * repeated
+        if self.limits and band != _SPREADS["ci"]:
+            band = "estimate and 95% interval"
         self._finish(axes, band or None)
 
     def pools(self, trials: pd.DataFrame) -> bool:
@@ -211,7 +213,7 @@ class Curve(_Panel):
         groups = rows[self.y].astype(float).groupby(x)
         if self.limits:
             low, high = (rows[name].groupby(x) for name in self.limits)
-            return groups.median(), low.min(), high.max()
+            return groups.agg("mean" if self.spread == "ci" else "median"), low.min(), high.max()
         if self.spread == "ci":
             found = means_with_limits(rows[self.y], x, are_flags=is_rate)
             return found["mean"], found["low"], found["high"]

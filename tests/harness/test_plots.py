@@ -151,3 +151,18 @@ def test_ticks_are_round_and_whole_numbers_get_whole_ones(x, logx, ticks):
     axes = paper_figure(study, Plot("x", "y", logx=logx)).axes[0]
     low, high = axes.get_xlim()
     assert [tick for tick in axes.get_xticks() if low <= tick <= high] == pytest.approx(ticks)
+
+
+@pytest.mark.parametrize("where", [{}, {"kind": ["rare"]}])
+def test_a_figure_has_the_intervals_of_the_table_whichever_cells_it_shows(where):
+    def measure(rng, kind, x):
+        return {"y": int(rng.poisson(5)) if kind == "common" else 0}
+
+    grid = {"kind": ["rare", "common"], "x": ["a", "b"]}
+    study = Study(table_of(measure, grid, 6, np.random.default_rng(0)))
+    axes = paper_figure(study, Plot("x", "y", where=where)).axes[0]
+    found = study.quantity("y", where).estimates
+    bars = np.concatenate([own.get_segments() for own in axes.collections])
+    np.testing.assert_allclose(bars[..., 1], found[["low", "high"]])
+    np.testing.assert_allclose(np.ravel([line.get_ydata() for line in axes.lines]), found["mean"])
+    assert axes.figure.legends[0].get_title().get_text() == "mean and 95% interval"

@@ -11,7 +11,7 @@ from infobench.harness.judge.study import Quantity, Study, groups_of, unsolved
 from infobench.harness.labels import captions
 from infobench.harness.plots import Curve
 
-_LIMITS = ("lower limit of the threshold", "upper limit of the threshold")
+_LIMITS = ("lower limit of the interval", "upper limit of the interval")
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,14 @@ class Drawing:
         points = table.measured.assign(**unset)[np.isin(cell, quantity.cells.index)]
         return cls(study, quantity, points[points[quantity.name].notna()])
 
+    def with_intervals(self) -> Drawing:
+        """Each trial has its cell's interval, as in a table. Fewer cells may suggest another."""
+        limits = self.quantity.estimates[["low", "high"]]
+        if self.quantity.is_threshold or limits.isna().all(axis=None):
+            return self
+        own = limits.loc[self.study.table.cell[self.points.index]].set_axis(self.points.index)
+        return replace(self, points=self.points.join(own.set_axis(_LIMITS, axis=1)))
+
     def cells_along(self, x: str) -> pd.DataFrame:
         """The parameters of the cells that have something to show."""
         points = self.points[self.points[x].notna()]
@@ -44,8 +52,9 @@ class Drawing:
     def curve(self, x: str, tied: Sequence[str], **options: Any) -> Curve:
         label = f"{x} (and with it {', '.join(tied)})" if tied else ""
         options["xlabel"] = options.get("xlabel") or label
-        if self.study.solve and self.quantity.is_threshold:
+        if _LIMITS[0] in self.points:
             options["limits"] = _LIMITS
+        if self.quantity.is_threshold:
             options["ylabel"] = options.get("ylabel") or f"smallest {self.quantity.name}"
         return Curve(
             x, self.quantity.name, bounds=self.study.bounds_on(self.quantity.name), **options

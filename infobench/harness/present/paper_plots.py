@@ -88,6 +88,8 @@ def _panels(study: Study, plot: Plot) -> tuple[list[Curve], pd.DataFrame]:
                 f"{_MOST[what]} at most; keep fewer cells with 'where'"
             )
     _say_what_is_unseen(drawing, plot)
+    if plot.band == "ci":
+        drawing = drawing.with_intervals()
     options = {key: getattr(plot, key) for key in ("logx", "logy", "xlabel", "ylabel")}
     curve = drawing.curve(plot.x, tied, by=by, spread=plot.band, pool=False, **options)
     return facets(curve, cells, facet), drawing.points
