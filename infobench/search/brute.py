@@ -22,12 +22,13 @@ from infobench.search.scan import HEIGHT, WIDTH
 from infobench.search.tiled import by_tiles
 from infobench.tiles.plans import rates_for
 from infobench.tiles.sparse import InvertedRows
-from infobench.tiles.tile import TOLERANCE
+from infobench.tiles.tile import NEAR_TIE, TOLERANCE
 
 # Multiply-adds in a task: enough to be worth a thread, and few enough for a prompt Ctrl-C.
 _LEAST_WORK, _MOST_WORK = 1 << 23, 1 << 33
 # The most entries of rows that are copied at once.
 _GATHERED = 1 << 18
+_NEAR = 1 + NEAR_TIE
 
 
 class Brute:
@@ -100,7 +101,9 @@ class Brute:
         # Shorter lists cost less than looking for groups among them does.
         longest = 2 * k + 32 + int((costs.GROUPS_START / count + n / 2) / self.rates.per_term)
 
-        rows = self._lifted if self._ranks_by_products(filter.lifting, count, k) else None
+        # Products settle ties only among the candidates that they see together.
+        by_products = len(parts) == 1 and self._ranks_by_products(filter.lifting, count, k)
+        rows = self._lifted if by_products else None
 
         def rank_lists(block: slice) -> list[tuple[np.ndarray, np.ndarray]]:
             lifted = rows and filter.lifting.lift_all(queries[block], 0)
@@ -125,10 +128,12 @@ class Brute:
                 values, ids, *_ = Brute(self._divergence, rows, k, True).search(own, k, limit, 0.0)
             else:
                 values, ids, *_ = by_tiles(Pairs(self._divergence, own, rows), k, limit)
-            i, place = np.nonzero(ids != NOBODY)
+            # Exact values, since they may tie with another group's.
+            i, place = np.nonzero((ids != NOBODY) & (values <= found.values[members, :1] * _NEAR))
+            exact = Pairs(self._divergence, own, rows)(i.copy(), j := ids[i, place])
             with lock:
-                offer_all(*found[:2], members[i], values[i, place], chosen[ids[i, place]])
-                found.tally(members[i])
+                offer_all(*found[:2], members[i], exact, chosen[j])
+                found.tally(members[np.nonzero(ids != NOBODY)[0]])
 
         for part, *left in zip(parts, *run_tasks(rank_lists, blocks), strict=True):
             if any(len(crowded) for crowded, _ in left):

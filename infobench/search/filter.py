@@ -45,7 +45,8 @@ class Coded(NamedTuple):
     # The length of each row's steps, its lowest possible offset, and how much higher that may be.
     terms: np.ndarray
     poles: np.ndarray
-    masses: tuple[float, float]
+    masses: np.ndarray
+    least_and_most: tuple[float, float]
 
 
 class Shortlist(NamedTuple):
@@ -105,19 +106,19 @@ class Filter:
         shape = (-(-count // width), words_for(lifting.depth), width)
         words, terms = aligned_empty(shape, np.dtype(np.int32)), np.empty((count, 3))
 
-        def fill(span: slice) -> tuple[np.ndarray, float, float]:
+        def fill(span: slice) -> tuple[np.ndarray, np.ndarray]:
             lifted = (
                 Lifted(*(x[span] for x in kept)) if kept else lifting.lift(rows[span], position)
             )
             panels = words[span.start // width : -(-span.stop // width)]
             quantise(*lifted[:3], self.weights[position], panels, terms[span])
-            masks = pole_masks(lifting.divergence, rows[span], position)
-            return masks, lifted.masses.min(), lifted.masses.max()
+            return pole_masks(lifting.divergence, rows[span], position), lifted.masses
 
         step = (_ENTRIES_PER_TASK // lifting.depth // WIDTH + 1) * WIDTH
-        masks, least, most = zip(*run_tasks(fill, spans(count, step)), strict=True)
-        poles, masses = np.concatenate(masks), (min(least), max(most))
-        return Coded(words if position else words[:, :, 0], terms, poles, masses)
+        parts = zip(*run_tasks(fill, spans(count, step)), strict=True)
+        poles, masses = map(np.concatenate, parts)
+        extremes = float(masses.min()), float(masses.max())
+        return Coded(words if position else words[:, :, 0], terms, poles, masses, extremes)
 
     def code_queries(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The words and terms alone of a block of queries, which is all that `scan` needs."""
@@ -140,14 +141,12 @@ class Filter:
         It runs on one thread, over a `part` of the rows that starts at a multiple of `WIDTH`.
         A query is crowded if its list would be past the `longest`, or take too much room.
         """
-        (low, high), lifting = self.lifting.bracket, self.lifting
-        least, most = (a + b for a, b in zip(queries.masses, rows.masses, strict=True))
-        stretch = high * most / (low * least) if least > 0 else math.inf
-        reach = largest_sum(lifting.divergence, limit) * high * most
+        largest = largest_sum(self.lifting.divergence, limit)
+        bracket = *map(float, (*self.lifting.bracket, largest)), *rows.least_and_most
         start, stop, _ = part.indices(len(rows.terms))
         room = min(2 * k + 256 + min((stop - start) // 32, 8192, 2 * longest), 2 * (stop - start))
-        settings = start, stop, self.bias, k, stretch, reach, room, longest
-        i, j, crowded, marks = _shortlist(tuple(map(readonly, queries[:3])), rows[:3], settings)
+        settings = start, stop, self.bias, k, bracket, room, longest
+        i, j, crowded, marks = _shortlist(tuple(map(readonly, queries[:4])), rows[:3], settings)
         return Shortlist(i, j, np.flatnonzero(crowded), marks[crowded].view(np.uint64))
 
 
@@ -237,14 +236,20 @@ def _shortlist(
 
     Rows that pass are listed, or marked once the query has more than `room` of them.
     """
-    (queries, query_terms, query_poles), (panels, terms, poles) = coded_queries, coded_rows
-    start, stop, bias, k, stretch, reach, room, longest = settings
+    (queries, query_terms, query_poles, masses), (panels, terms, poles) = coded_queries, coded_rows
+    start, stop, bias, k, (low, high, largest, least, most), room, longest = settings
     count, first_panel, last_panel = len(queries), start // WIDTH, -(-stop // WIDTH)
     uppers = np.empty((count, k))
     lowers, listed = np.empty((count, room + WIDTH)), np.empty((count, room + WIDTH), np.intp)
     sizes, crowded = np.empty(count, np.intp), np.empty(count, np.bool_)
-    limits = np.empty(count, np.float32)
+    limits, stretches = np.empty(count, np.float32), np.empty(count)
     for query in range(count):
+        # By each query's own mass, so that its list does not depend on the others in its block.
+        lightest, heaviest = low * (masses[query] + least), high * (masses[query] + most)
+        stretches[query], reach = (
+            heaviest / lightest if lightest > 0 else math.inf,
+            largest * heaviest,
+        )
         for place in range(k):
             uppers[query, place] = reach
         sizes[query], crowded[query] = 0, False
@@ -288,7 +293,7 @@ def _shortlist(
                             lowers[i, sizes[i]], listed[i, sizes[i]] = lower, j
                             sizes[i] += 1
                         spread = 2.001 * bias * query_terms[i, 0] * terms[j, 0]
-                        upper = (lower + spread + query_terms[i, 2] + terms[j, 2]) * stretch
+                        upper = (lower + spread + query_terms[i, 2] + terms[j, 2]) * stretches[i]
                         if upper < uppers[i, 0]:
                             limits[i] = scan_limit(
                                 offer_bound(uppers, np.intp(i), upper), query_terms[i, 1]

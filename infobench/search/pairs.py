@@ -41,11 +41,21 @@ class Pairs:
 
         return np.concatenate(run_tasks(of_rows, spans(count, _ENTRIES_PER_TASK // width)))
 
+    def merged(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+        """The values of the pairs (queries[i], rows[j]), rounded as D(p, q) rounds them."""
+        return self.divergence.of_pairs(self.queries, self.alike_rows, i, j)
+
+    @property
+    def _skips_zeros(self) -> bool:
+        is_mixed = is_sparse(self.queries) and not is_sparse(self.rows)
+        return is_mixed and self.divergence.term is not None
+
     def __call__(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-        """The values of the pairs (queries[i], rows[j])."""
-        divergence, term = self.divergence, self.divergence.term
-        if is_sparse(self.rows) or not is_sparse(self.queries) or term is None or not len(i):
-            return divergence.of_pairs(self.queries, self.alike_rows, i, j)
+        """Those values by the quickest way, whose rounding may part equal ones."""
+        if not self._skips_zeros or not len(i):
+            return self.merged(i, j)
+        term = self.divergence.term
+        assert term is not None
         values, from_zero = np.empty(len(i)), self.from_zero
 
         def fill(span: slice) -> None:
@@ -56,7 +66,7 @@ class Pairs:
         length = self.queries.nnz // self.queries.shape[0] + 1
         run_tasks(fill, spans(len(i), _ENTRIES_PER_TASK // length))
         if len(lost := np.flatnonzero(np.isnan(values))):
-            values[lost] = divergence.of_pairs(self.queries, self.alike_rows, i[lost], j[lost])
+            values[lost] = self.merged(i[lost], j[lost])
         return values
 
     def rank(
@@ -70,15 +80,16 @@ class Pairs:
     ) -> np.ndarray:
         """Offer pairs to their queries' heaps; returns the `i` of those that got a value.
 
-        With `products`, which need the pairs sorted by query, most are ruled out in float64.
-        One that is left keeps that value if it is within `tolerance` and ties with no other.
+        With `products`, most are ruled out in float64. One that is left keeps that value if it is
+        within `tolerance` and ties with no other. Those, and sparse queries, need `i` sorted.
         """
-        if products is None:
-            found = self(i, j)
+        if products is None and not self._skips_zeros:
+            found = self.merged(i, j)
         else:
-            i, j, found = _narrowed(i, j, *products(i, j), values, tolerance)
+            estimates = products(i, j) if products else (self(i, j), np.zeros(len(i)))
+            i, j, found = _narrowed(i, j, *estimates, values, tolerance)
             if len(unsure := np.flatnonzero(np.isnan(found))):
-                found[unsure] = self(i[unsure], j[unsure])
+                found[unsure] = self.merged(i[unsure], j[unsure])
         offer_all(values, ids, i, found, j)
         return i
 

@@ -55,7 +55,7 @@ def by_tiles(
             kept[cut_short] &= ids[cut_short] > first[:, -1:]
     offer_all(*settled, np.nonzero(sure)[0].copy(), values[sure], ids[sure])
     for i, j in (*doubts, (np.nonzero(tied)[0].copy(), ids[tied])):
-        offer_all(*settled, i, pairs(again[i], j), j)
+        offer_all(*settled, i, pairs.merged(again[i], j), j)
     sort_heaps(*settled)
     found.values[again], found.ids[again] = settled
     return found

@@ -259,3 +259,26 @@ def test_sparse_rows_with_far_more_columns_than_entries():
     wide = csr_array((packed.data, columns, packed.indptr), (60, 2 * 10**12))
     found = ib.NearestNeighbors(4, "js").fit(wide[20:]).kneighbors(wide[:20])
     assert_nearest(found, all_values(ib.js, narrow[:20], narrow[20:]), narrow[20:])
+
+
+def test_ties_between_the_pieces_of_a_crowd_come_by_index():
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 3, (30_000, 200)) * (rng.random((30_000, 200)) < 0.03) * 1.0
+    X[:10_000] += 1e4
+    X = rng.permutation(X)
+    whole = np.array([((X - query) ** 2).sum(axis=1) for query in X[:40]])
+    found = ib.NearestNeighbors(10, "sqeuclidean", algorithm="brute").fit(X).kneighbors(X[:40])
+    np.testing.assert_array_equal(found[1], np.argsort(whole, kind="stable")[:, :10])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_query_s_candidates_do_not_depend_on_the_masses_in_its_block(seed):
+    rng = np.random.default_rng(seed)
+    clumps = rng.dirichlet(np.full(32, 3), 3)[rng.integers(3, size=6300)]
+    X = ib.normalize(clumps * rng.uniform(0.958, 1.042, clumps.shape)).round(5)
+    search = ib.NearestNeighbors(10, "renyi:2", algorithm="brute").fit(X[:6000])
+    results = []
+    for count in (1, 2):
+        with ib.threads(count):
+            results.append([*search.kneighbors(X[6000:]), search.search_work(X[6000:]).evaluated])
+    np.testing.assert_equal(*results)

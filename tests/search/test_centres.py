@@ -89,3 +89,8 @@ def test_rows_a_hair_from_a_bisector():
         assert np.array_equal(
             check_against_all_pairs(ib.kl, X, centres, layout), np.arange(400) % 2
         )
+
+
+def test_a_sparse_row_that_ties_between_unlike_centres_goes_to_the_first():
+    cells = ib.geometry.voronoi([[0.7, 0.1, 0.2], [0.7, 0.2, 0.1]], "kl")
+    assert cells.locate(csr_array([[1.0, 0, 0]])).tolist() == [0]
