@@ -97,7 +97,7 @@ def _share_kept(rows: Any, reduction: Reduction, k: int, eps: float, rng: Any) -
         return values
 
     true, shares = to_others(rows), []
-    for _ in range(min(math.ceil(_MOST_QUERIES / len(queries)), 10)):
+    for _ in range(min(round(_MOST_QUERIES / len(queries)), 10)):
         found = to_others(reduction.projection(k, rng, eps).fit_transform(rows)).argmin(axis=1)
         shares.append(true[range(len(queries)), found] <= true.min(axis=1) * (1 + 1e-9))
     return float(np.mean(shares))

@@ -6,20 +6,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from infobench.divergences.record import Divergence
 from infobench.kernels.memory import allocate
 from infobench.kernels.random import generator
-from infobench.rows.containers import aligned
 from infobench.rows.counts import COUNTS, rarefy, smooth
 from infobench.rows.distinct import distinct_rows
 from infobench.rows.domain import NON_NEGATIVE, Domain
 from infobench.rows.inputs import as_rows, is_sparse
 from infobench.rows.normalization import normalize
-from infobench.tables.reading import load_table
 from infobench.tables.references import refer_to_row
-from infobench.tables.table import Options, Table, counted, is_numbered, listed
+from infobench.tables.table import Table, counted, is_numbered, listed
 
 _ROUNDING = 0.05  # how far rounded shares may sum from the whole
 _WIDE_DEPTHS = 10  # the ratio of the deepest sample to the shallowest
@@ -54,11 +51,8 @@ class Samples:
     preparation: Preparation
 
 
-def read_samples(
-    path: Path, options: Options, divergence: Divergence, preparation: Preparation
-) -> Samples:
+def prepared(path: Path, table: Table, divergence: Divergence, preparation: Preparation) -> Samples:
     """The file's rows in float64 and in the divergence's domain. The notes say what was done."""
-    table = load_table(path, options)
     table = replace(table, values=as_rows(table.values.astype(np.float64, copy=False), "rows"))
     if repeats := int(table.rows.duplicated().sum()):
         table = table.noting(f"{counted(repeats, 'label')} repeated")
@@ -75,23 +69,6 @@ def describe(path: Path, table: Table) -> str:
     n, d = table.values.shape
     shape = f"{counted(n, 'sample')} × {counted(d, 'feature')}"
     return "; ".join([f"Read {shape} from {path.name}", *table.notes]) + "."
-
-
-def matched(queries: Table, table: Table) -> Table:
-    """The queries with their features in the table's order. Names are never paired by position."""
-    if not (is_numbered(queries.columns) or is_numbered(table.columns)):
-        places = pd.Series(range(len(queries.columns)), queries.columns)
-        try:
-            places = aligned(pd.Series(0, table.columns), places, ("FILE", "--queries"), axes=(-1,))
-        except ValueError as error:
-            raise ValueError(str(error).rpartition("; ")[0]) from error  # its advice is for Python
-        return replace(queries, values=queries.values[:, places], columns=table.columns)
-    if len(queries.columns) != len(table.columns):
-        raise ValueError(
-            f"FILE has {counted(len(table.columns), 'feature')}, but --queries has "
-            f"{len(queries.columns):,}"
-        )
-    return queries
 
 
 def subset(table: Table, most: int, seed: int) -> np.ndarray:
@@ -148,9 +125,9 @@ def _as_distributions(table: Table, divergence: Divergence, preparation: Prepara
         depths = f"from {sums.min():,.0f} to {sums.max():,.0f}"
         table = table.noting(f"depths differ widely, {depths} (--rarefy N evens them)")
     table = table.noting(f"scaled each sample's {kind} to sum to 1", *_additions(preparation))
-    prepared = replace(table, values=preparation.as_distributions(table.values))
+    shares = replace(table, values=preparation.as_distributions(table.values))
     is_counts = kind == "counts" and sums.max() < COUNTS.high / 2
-    return Samples(prepared, table.values if is_counts else None, preparation)
+    return Samples(shares, table.values if is_counts else None, preparation)
 
 
 def _additions(preparation: Preparation) -> list[str]:
@@ -171,8 +148,11 @@ def _refuse_empty(table: Table, sums: np.ndarray) -> None:
     if not sums.all():
         label = table.rows[np.flatnonzero(sums == 0)[0]]
         how = "remove it" if is_numbered(table.rows) else f"pass --drop {refer_to_row(label)}"
+        turn = (
+            "" if table.was_transposed else "if the samples are in columns, pass --transpose; else "
+        )
         raise ValueError(
-            f"{_empty(table, sums)}; {how}, or leave out all shallow samples with --rarefy N"
+            f"{_empty(table, sums)}; {turn}{how}, or leave out all shallow samples with --rarefy N"
         )
 
 

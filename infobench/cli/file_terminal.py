@@ -14,9 +14,11 @@ lazy from rich.console import Console
 
 from infobench.cli.file_options import Source
 from infobench.divergences.record import Divergence
+lazy from infobench.analyses.matching import completed, matched
 lazy from infobench.analyses.operations import Result
 lazy from infobench.analyses.output import Sheet, write_sheet
-lazy from infobench.analyses.samples import Preparation, Samples, describe, matched, read_samples
+lazy from infobench.analyses.samples import Preparation, Samples, describe, prepared
+lazy from infobench.tables.reading import load_table
 lazy from infobench.tables.table import Options, Table
 
 
@@ -30,6 +32,7 @@ class Terminal:
             bars.BarColumn(),
             bars.TaskProgressColumn(),
             bars.TimeElapsedColumn(),
+            bars.TimeRemainingColumn(),
             console=console,
             transient=True,
             redirect_stdout=False,
@@ -56,21 +59,32 @@ class Terminal:
         stream = sys.stderr if err else sys.stdout  # whose encoding may lack μ
         print(line.encode(stream.encoding, "replace").decode(stream.encoding), file=stream)
 
-    def read(self, source: Source, divergence: Divergence, lenient: bool = False) -> Samples:
+    def read(self, source: Source, divergence: Divergence) -> Samples:
+        return self._prepare(source, self._load(source), divergence)
+
+    def read_with_queries(
+        self, source: Source, path: Path | None, divergence: Divergence
+    ) -> tuple[Table, Table | None]:
+        if path is None:
+            return self.read(source, divergence).table, None
+        asking = replace(source, file=path)
+        table, queries = self._load(source), self._load(asking, lenient=True)
+        # Smoothing depends on the number of features, so that is settled first.
+        table, queries = completed(table, queries), completed(queries, table)
+        table = self._prepare(source, table, divergence).table
+        return table, matched(self._prepare(asking, queries, divergence).table, table)
+
+    def _load(self, source: Source, lenient: bool = False) -> Table:
         self.progress("Reading", 0, None)
         given: dict[str, Any] = asdict(source) | {"lenient": lenient}
         options = Options(**{field.name: given[field.name] for field in fields(Options)})
+        return load_table(source.file, options)
+
+    def _prepare(self, source: Source, table: Table, divergence: Divergence) -> Samples:
         preparation = Preparation(source.rarefy, source.pseudocount, source.smooth, source.seed)
-        samples = read_samples(source.file, options, divergence, preparation)
+        samples = prepared(source.file, table, divergence, preparation)
         self.say(describe(source.file, samples.table))
         return samples
-
-    def read_queries(
-        self, source: Source, path: Path | None, divergence: Divergence, table: Table
-    ) -> Table | None:
-        if path is None:
-            return None
-        return matched(self.read(replace(source, file=path), divergence, True).table, table)
 
     def write(self, sheet: Sheet, path: Path | None) -> None:
         # A bar would be drawn into rows that go to the same screen.

@@ -44,8 +44,7 @@ def pairwise(
     """Write the matrix of divergences between a file's samples, from row to column."""
     with terminal() as screen:
         measure, target = resolve(divergence), _table_destination(out, source.file, queries)
-        table = screen.read(source, measure).table
-        asking = screen.read_queries(source, queries, measure, table)
+        table, asking = screen.read_with_queries(source, queries, measure)
         output.check_fit(target, len((asking or table).rows) + 1, len(table.rows) + 1)
         screen.deliver(operations.matrix(table, asking, measure, screen.progress), target)
 
@@ -64,8 +63,7 @@ def neighbors(
     """List each sample's nearest others, by the divergence from it to them."""
     with terminal() as screen:
         measure, target = resolve(divergence), _table_destination(out, source.file, queries)
-        table = screen.read(source, measure).table
-        asking = screen.read_queries(source, queries, measure, table)
+        table, asking = screen.read_with_queries(source, queries, measure)
         screen.deliver(operations.nearest(table, asking, measure, k, screen.progress), target)
 
 

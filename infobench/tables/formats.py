@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
 
-from infobench.tables import levels, mallet, mothur
+from infobench.tables import doubts, levels, mallet, mothur
 from infobench.tables.columns import with_known_columns
 from infobench.tables.grid import Grid, as_labels
 from infobench.tables.layout import Layout, find_layout, layout_from, uncommented
@@ -20,6 +20,8 @@ _LINEAGE = re.compile(
 ).fullmatch
 _REPORT_LINE = re.compile(r"[0-9.]+(\t[0-9]+){2,4}\t[URDKPCOFGS-][0-9]*\t[0-9]+\t[^\t]*").fullmatch
 _QUOTED_NAMES = re.compile(r'("([^"\\]|\\.)*"[ \t,;]?)+\s*').fullmatch
+# These name their features alike in every run, and list only those that they found.
+_OMIT_ABSENT = {"MetaPhlAn", "Kraken's mpa", "Bracken", "HUMAnN"}
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ def header(pattern: str, offset: int = 0) -> Callable[[Grid], int | None]:
     matches = re.compile(rf"(?:{pattern})( |$)", re.I).match
 
     def find(grid: Grid) -> int | None:
+        if _names_above_row_names(grid) is not None:
+            return None  # its names are not above their columns
         places = (i for i, record in enumerate(grid.head) if matches(" ".join(record[:8])))
         return next((i + offset for i in places if i + offset < len(grid.head)), None)
 
@@ -80,6 +84,7 @@ def _features_in_rows(
     level: Callable[[Table, Options], Table],
 ) -> Table:
     layout = with_known_columns(layout, options, layout.left, unwanted)
+    doubts.doubt_samples(layout)
     table, _ = without_totals(grid.read(layout), layout, options, unnamed=False)
     return without_named(level(table.transposed(), options), options, layout.settled)
 
@@ -100,7 +105,8 @@ def _lineages(grid: Grid, at: int, options: Options) -> Table:
     above.sort(key=lambda record: record[0].startswith("#"))
     short = [["", *record] for record in grid.head[:at] if len(record) == width - 1 > 1]
     layout = layout_from(grid.head, at, next(iter(above + short[-1:]), None), width, [])
-    return _features_in_rows(grid, layout, options, (), levels.at_rank)
+    taxids = [1] if any("|" in cell for cell in layout.column(1)) else []
+    return _features_in_rows(grid, layout, options, taxids, levels.at_rank)
 
 
 def _humann_level(table: Table, options: Options) -> Table:
@@ -110,6 +116,14 @@ def _humann_level(table: Table, options: Options) -> Table:
     ]
     unknown = [label for label in unknown if label not in options.drop]
     return table.noting(f"with {listed(unknown)}, which --drop leaves out") if unknown else table
+
+
+def _without_root(table: Table, options: Options) -> Table:
+    """mothur's simple summary has the sum of all lineages as "Root"."""
+    if options.keeps("Root") or "Root" not in table.columns:
+        return at_one_level(table, options)
+    table = table.only(table.columns != "Root", axis=1)
+    return at_one_level(table.noting("left out the row of totals 'Root'"), options)
 
 
 def _names_above_row_names(grid: Grid) -> int | None:
@@ -142,11 +156,18 @@ def _refuse_report(grid: Grid, at: int, options: Options) -> Table:
 _ranked = partial(samples_in_columns, level=levels.at_rank)
 _METAPHLAN_NOTES = (
     r"ncbi_tax_id|clade_taxid|additional_species|coverage|estimated_number_of_reads.*"
+    r"|average_genome_length.*"
 )
 
 FORMATS = [
     Format("mothur", header(r"label Group num\w+"), mothur.read_shared),
     Format("mothur", header("taxlevel rankID taxon daughterlevels total"), mothur.read_summary),
+    Format("mothur", mothur.bare_signature, mothur.read_bare),
+    Format(
+        "mothur",
+        header("taxonomy total"),
+        partial(samples_in_columns, annotation="total", level=_without_root),
+    ),
     Format("mothur", header("#Compressed Format:"), mothur.refuse_compressed),
     Format(
         "mothur",
@@ -164,6 +185,11 @@ FORMATS = [
         "Bracken",
         header(r"name taxonomy_id taxonomy_lvl .*_num"),
         partial(samples_in_columns, samples="(.*)_num"),
+    ),
+    Format(
+        "Bracken",
+        header("name taxonomy_id taxonomy_lvl(?! kraken_)"),
+        partial(samples_in_columns, annotation="taxonomy_(id|lvl)"),
     ),
     Format(
         "HUMAnN",
@@ -207,4 +233,5 @@ def named(table: Table, name: str, options: Options) -> Table:
     """A known format's table, turned the other way if the user says so."""
     turn = options.transpose is not None and options.transpose != table.was_transposed
     table = table.transposed() if turn else table
-    return replace(table, notes=[f"format {name}", *table.notes])
+    omits = table.omits_absent or (name in _OMIT_ABSENT and not turn)
+    return replace(table, notes=[f"format {name}", *table.notes], omits_absent=omits)

@@ -17,4 +17,4 @@ def widened(table: Table) -> Table:
     values.eliminate_zeros()
     notes = ["long form"] + [f"added up {counted(repeats, 'repeated line')}"] * (repeats > 0)
     wide = replace(table, values=values, rows=samples.rename(levels[0].name), columns=features)
-    return replace(wide, packed=True).noting(*notes)
+    return replace(wide, packed=True, omits_absent=True).noting(*notes)

@@ -106,7 +106,7 @@ def _of_biom(document: dict[str, Any]) -> Table:
         for axis in ("rows", "columns")
     )
     shape, data = (len(rows), len(columns)), np.array(document["data"], np.float64)
-    if document["matrix_type"] == "sparse":
+    if document.get("matrix_type", "sparse") == "sparse":
         *places, entries = data.reshape(len(data), 3).T
         data = csr_array((entries, np.array(places, np.intp)), shape)
     if data.shape != shape:

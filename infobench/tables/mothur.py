@@ -1,5 +1,6 @@
 """mothur's tables, which may hold the same samples at several cut-offs or levels."""
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 
@@ -13,13 +14,30 @@ from infobench.tables.records import Record, is_remark, take_head, trimmed
 from infobench.tables.references import without_named
 from infobench.tables.table import Options, Table, quoted
 
+_CUT_OFF = re.compile(r"unique|0\.[0-9]+").fullmatch
+
 
 def read_shared(grid: Grid, at: int, options: Options) -> Table:
     """A shared or relabund file: the cut-off, the sample, the number of OTUs, and their counts."""
-    names = grid.head[at]
+    return _shared(grid, at + 1, grid.head[at], options)
+
+
+def bare_signature(grid: Grid) -> int | None:
+    """Early shared files have no header, but each row has a cut-off and says how long it is."""
+    rows = [record for record in grid.head if record]
+    fit = (_CUT_OFF(row[0]) and row[2:3] == [str(len(row) - 3)] and row[4:] for row in rows)
+    return 0 if len(rows) > 1 and all(fit) and rows[0][0] == rows[1][0] else None
+
+
+def read_bare(grid: Grid, at: int, options: Options) -> Table:
+    width = len(next(filter(None, grid.head)))
+    return _shared(grid, at, _numbered(["label", "Group", "numOtus"], width), options)
+
+
+def _shared(grid: Grid, start: int, names: Record, options: Options) -> Table:
     with suppress(ValueError):  # other cut-offs have other widths, and a real fault comes up again
-        layout = _layout(grid.head[at + 1 :], names, options)
-        table = grid.read(replace(layout, start=at + 1, labels=[*layout.labels, 0]))
+        layout = _layout(grid.head[start:], names, options)
+        table = grid.read(replace(layout, start=start, labels=[*layout.labels, 0]))
         cut_offs = table.rows.get_level_values(1).unique().tolist()
         if len(cut_offs) == 1 and options.level in (None, cut_offs[0]):
             table = replace(table, rows=table.rows.get_level_values(0))
@@ -27,7 +45,7 @@ def read_shared(grid: Grid, at: int, options: Options) -> Table:
 
     rows: dict[str, list[Record]] = {}
     headers: dict[str, Record] = {}
-    for record in map(trimmed, grid.records(at + 1)):
+    for record in map(trimmed, grid.records(start)):
         if record[:2] == names[:2]:
             names = record
         elif not is_remark(record):
@@ -37,10 +55,13 @@ def read_shared(grid: Grid, at: int, options: Options) -> Table:
     cut_off = levels.chosen_level(list(rows), only, options, "cut-off")
     chosen, names = rows[cut_off], headers[cut_off]
     if len(rows) > 1:  # one header may serve them all, and its names are only numbers
-        width = len(chosen[0])
-        names = names[:width] + [f"Otu{j - 2}" for j in range(len(names), width)]
+        names = _numbered(names, len(chosen[0]))
     layout = _layout(take_head(chosen), names, options)
     return _finished(from_records(chosen, layout, options.decimal), layout, cut_off, options)
+
+
+def _numbered(names: Record, width: int) -> Record:
+    return names[:width] + [f"Otu{j - 2}" for j in range(len(names), width)]
 
 
 def _layout(rows: list[Record], names: Record, options: Options) -> Layout:

@@ -31,3 +31,9 @@ def are_shares(values: np.ndarray) -> bool:
     """Whether a row, or each row of a matrix, sums to 1 or to 100 but for rounding."""
     sums = values.sum(axis=-1)
     return bool((abs(sums - 1) < 0.02).all() or (abs(sums - 100) < 0.5).all())
+
+
+def have_one_sum(sums: np.ndarray) -> bool:
+    """Whether these are the sums of shares, of parts per million, or of counts at one depth."""
+    is_depth = len(sums) > 2 and sums[0] >= 100 and np.ptp(sums) <= 1e-9 * sums[0]
+    return len(sums) > 1 and (is_depth or are_shares(sums[:, None]) or np.allclose(sums, 1e6, 1e-3))

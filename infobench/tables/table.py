@@ -71,7 +71,8 @@ class Table:
     """An array or a CSR array. An axis without labels has a RangeIndex.
 
     `notes` say what was left out or worked out on the way. A `packed` table is sparse only to
-    save memory, and users expect a frame of it.
+    save memory, and users expect a frame of it. One that `omits_absent` features lists only
+    those that were found, so any other is 0.
     """
 
     values: Any
@@ -80,6 +81,7 @@ class Table:
     notes: list[str] = field(default_factory=list)
     was_transposed: bool = False
     packed: bool = False
+    omits_absent: bool = False
 
     @classmethod
     def unlabelled(cls, values: Any) -> Table:
@@ -88,7 +90,9 @@ class Table:
     def transposed(self) -> Table:
         values = self.values.T.tocsr() if is_sparse(self.values) else self.values.T
         turned = not self.was_transposed
-        return Table(values, self.columns, self.rows, self.notes, turned, self.packed)
+        return replace(
+            self, values=values, rows=self.columns, columns=self.rows, was_transposed=turned
+        )
 
     def noting(self, *notes: str) -> Table:
         return replace(self, notes=[*self.notes, *notes])
