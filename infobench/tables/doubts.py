@@ -8,7 +8,7 @@ from infobench.tables import words
 from infobench.tables.layout import Layout
 from infobench.tables.levels import nest
 from infobench.tables.numerals import is_number
-from infobench.tables.patterns import are_whole, have_one_sum
+from infobench.tables.patterns import are_shares, are_whole, have_one_sum
 from infobench.tables.records import plain_values
 from infobench.tables.references import refer_to, refer_to_row
 from infobench.tables.suspects import EDGE, MOST_ROWS, are_mostly, is_counted_word, suspects, top
@@ -53,6 +53,8 @@ def doubt_labels(table: Table, layout: Layout) -> None:
         why = f"they are numbers that repeat, such as {labels[labels.duplicated()][0]}"
     elif _may_count(name, numbers, table):
         why = "it may count that word, as the others seem to count theirs"
+    elif _complete_shares(numbers, table):
+        why = "each row's shares add up only with it"
     else:
         return
     column = refer_to(j, layout.names)
@@ -68,7 +70,14 @@ def _may_count(name: str, numbers: np.ndarray, table: Table) -> bool:
     if len(numbers) < 2 or np.ptp(numbers) < len(numbers) or is_numbered(table.columns):
         return False
     is_prose = any(map(words.is_function_word, table.columns))
-    return (is_prose or not words.names_plainly(name)) and is_counted_word(name, numbers, table)
+    return (is_prose or not words.names_plainly(name)) and is_counted_word(name, numbers, table, 2)
+
+
+def _complete_shares(numbers: np.ndarray, table: Table) -> bool:
+    values = table.values[:MOST_ROWS]
+    if len(numbers) != len(values) or len(values) < 2 or are_shares(values):
+        return False
+    return are_shares(np.column_stack([numbers, values]))
 
 
 def doubt_columns(table: Table, layout: Layout, options: Options) -> None:
@@ -160,7 +169,9 @@ def _why_in_columns(table: Table, left_out: list[str]) -> str | None:
         return f"its columns have names such as {quoted(table.columns[-1][:40])}"
     if nest(table.rows[:MOST_ROWS]):
         return "some of its rows are parts of others, by their labels"
-    if words.names_features(table.rows.name or ""):
+    # Measurements of many animals or plants may be labelled by their few species.
+    is_grouped = 10 * table.rows.nunique() <= len(table.rows) and not are_whole(top(values))
+    if words.names_features(table.rows.name or "") and not is_grouped:
         return f"its rows are headed {quoted(table.rows.name)}"
     taxonomy = [name for name in left_out if words.names_taxonomy(name)]
     return f"its rows have a {quoted(taxonomy[0])}" if taxonomy else None

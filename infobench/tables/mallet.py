@@ -20,13 +20,15 @@ _MOST_TOPICS = 1 << 20
 
 
 def bare_signature(grid: Grid) -> int | None:
-    """With no header, the numbers must count from 0 and lone shares follow names, not numbers."""
+    """With no header: pairs in MALLET's order, or else shares after a count from 0 and a name."""
     rows = [record for record in grid.head if record]
     if len(rows) < 2 or not all(len(row) > 3 and row[0].isdecimal() for row in rows):
         return None
+    if _are_ordered_pairs(rows):
+        return 0
     if rows[0][0] != "0" or not count_up(plain_values([row[0] for row in rows])):
         return None
-    if all(numerals.is_number(row[1]) for row in rows) and not _are_ordered_pairs(rows):
+    if all(numerals.is_number(row[1]) for row in rows):
         return None
     sums = [plain_values(row[3::2] if _are_pairs(rows) else row[2:]).sum() for row in rows]
     return 0 if np.allclose(sums, 1, atol=0.02) else None
@@ -60,9 +62,11 @@ def _are_pairs(rows: list[Record]) -> bool:
 
 
 def _are_ordered_pairs(rows: list[Record]) -> bool:
-    """MALLET lists a document's largest share first."""
+    """MALLET lists a document's largest share first, and may omit the smallest."""
     shares = [plain_values(row[3::2]) for row in rows]
-    return _are_pairs(rows) and all(len(x) > 1 and (np.diff(x) <= 0).all() for x in shares)
+    in_order = (0 < x.sum() < 1.02 and x[-1] >= 0 and (np.diff(x) <= 0).all() for x in shares)
+    is_mixed = any(np.count_nonzero(x) > 1 for x in shares)
+    return is_mixed and _are_pairs(rows) and all(in_order)
 
 
 def _of_pairs(grid: Grid, at: int, label: int, options: Options) -> Table:

@@ -61,12 +61,14 @@ def are_mostly(test: Callable[[str], Any], labels: pd.Index, share: float = 0.5)
     return sum(bool(test(label)) for label in some) > share * len(some)
 
 
-def is_counted_word(name: str, column: np.ndarray, table: Table) -> bool:
+def is_counted_word(
+    name: str, column: np.ndarray, table: Table, fewest: int = _FEWEST_WORDS
+) -> bool:
     """Whether a column is named as the table's are, like words of a text, and is no larger."""
     names = table.columns
     if not (words.is_word(name) and are_mostly(words.is_word, names, 0.8)):
         return False
-    is_text = len(names) >= _FEWEST_WORDS or any(map(words.is_function_word, names))
+    is_text = len(names) >= fewest or any(map(words.is_function_word, names))
     rivals = top(table.values)[:, np.asarray(names != name)]
     return is_text and bool(np.median(column) <= rivals.max(initial=0)) and not rise(column, 4)
 
@@ -141,7 +143,9 @@ def _by_name(
     if not (is_word or is_factor):
         likely |= low > 0 and leading and are_distinct(column)
         likely |= low > max(2 * others.max(), 999 if n < 3 else 99)
-        likely |= _is_rare(_are_ids, column, others)
+        likely |= _is_rare(_are_ids, column, others) or (
+            low > 99 and _is_rare(rise, column, others)
+        )
     return "may hold ids or codes" if likely else ""
 
 
@@ -157,11 +161,13 @@ def _is_design(column: np.ndarray) -> bool:
 
 def _are_levels(column: np.ndarray) -> bool:
     """Whether the values are 1, 2 and so on, with none missing."""
-    return len(column) > 2 and column.min() == 1 and column.max() == len(np.unique(column))
+    return len(column) > 3 and column.min() == 1 and column.max() == len(np.unique(column))
 
 
 def _are_ids(column: np.ndarray) -> bool:
-    return len(column) > 7 and column.min() > 0 and (are_distinct(column) or np.ptp(column) == 0)
+    """Large counts are distinct too, but they lie further apart."""
+    n, low, high = len(column), column.min(), column.max()
+    return n > 7 and low > 0 and (low == high or (are_distinct(column) and high < 10 * max(low, n)))
 
 
 def _by_values(column: np.ndarray, others: np.ndarray, leading: bool) -> str:

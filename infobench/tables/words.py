@@ -19,12 +19,14 @@ names_labels = _test(
 )
 names_plainly = _test(rf"id|{_SAMPLE}|{_FEATURE}")
 names_features = _test(
-    rf"#? ?(.*[ _.-])?{_FEATURE}{_SUFFIX}|(species|genus|phylum|lineage|pathway|word|term|token)"
-    rf"{_SUFFIX}|target_id"
+    rf"#? ?(.*[ _.-])?{_FEATURE}{_SUFFIX}|target_id"
+    rf"|(organism|species|genus|phylum|lineage|pathway|word|term|token){_SUFFIX}"
 )
 names_row_numbers = _test(r"|index|unnamed: 0")
 names_annotation = _test(r"taxonomy|consensus ?lineage|numotus|(.*[ _.-]|#?sample)?id")
-names_total = _test(r"(grand |row |column )?(total|sum)s?(:|[ _.-].*)?|.*[ _.-](total|sum)s?")
+names_total = _test(
+    r"(grand |row |column )?(total|sum)s?(:|[ _.-].*)?|.*[ _.-](total|sum)s?|(?-i:All)"
+)
 names_depth = _test(
     r"(.*[ _.-])?(total|sum|depth)s?([ _.-].*)?|(n_?|num_?)?reads|library[ _.-]?size"
     r"|(electorate|electors|registered|eligible|population|turnout|ballots|valid)([ _.-].*)?"
@@ -41,7 +43,7 @@ names_measure = _test(
 )
 names_count = _test(r"(.*[ _.-])?(counts?|n|value|abundance|freq(uency)?|reads)|(candidate)?votes")
 
-# A column of numbers that may be no feature. Names of the last kind are no words of a text.
+# A column of numbers that may be no feature. Loose names are also words of a text.
 names_year = _test(r"(.*[ _.-])?(year|yr|jahr|ann[eé]e|año)|year[ _.-].*")
 names_code_loosely = _test(
     r"month|week|day|date|time|visit|plot|station|block|lane|plate|run|well|code|number"
@@ -56,7 +58,7 @@ names_code_plainly = _test(
     r"|replicate|batch|time ?point"
 )
 
-is_word = re.compile(r"[^\W\d_A-Z]+(['’-][^\W\d_]+)?").fullmatch
+is_word = re.compile(r"[^\W\d_A-Z]{2,}(['’-][^\W\d_]+)?").fullmatch
 is_function_word = re.compile(r"the|of|and|to|that|with|for|this|which|was|from|have").fullmatch
 
 # Numbered samples, sequencing runs, files of reads and cells' barcodes.

@@ -102,6 +102,33 @@ def test_queries_are_matched_by_their_columns_names():
     assert "only FILE has ['a']" in run("pairwise counts.csv -d kl --queries queries.csv", 2).stderr
 
 
+@pytest.mark.parametrize("form", ["long", "MetaPhlAn"])
+def test_files_that_list_only_what_they_found_may_differ_in_features(form):
+    def write(counts, name):
+        if form == "long":
+            counts.stack().rename_axis(["sample", "taxon"]).rename("count").to_csv(name)
+        else:
+            counts.T.to_csv(name, index_label="clade_name")
+
+    write(COUNTS[list("abcd")], "table.csv")
+    write(COUNTS[list("edb")][:3], "queries.csv")
+    line = (
+        f"pairwise table.csv -d kl --smooth 0.1 --queries queries.csv {'--long' * (form == 'long')}"
+    )
+    table, queries = COUNTS.to_numpy() * [1, 1, 1, 1, 0], COUNTS.to_numpy()[:3] * [0, 1, 0, 1, 1]
+    expected = kl(*(0.9 * x / x.sum(axis=1, keepdims=True) + 0.02 for x in (queries, table)))
+    np.testing.assert_allclose(printed(line), expected, rtol=1e-10)
+    assert "0 for 2 features that only the other file has" in run(line).stderr
+    write(COUNTS.add_prefix("x"), "queries.csv")
+    assert "only FILE has" in run(line, 2).stderr
+
+
+def test_empty_rows_may_be_features_that_no_sample_has():
+    scipy.io.mmwrite("genes.mtx", scipy.sparse.coo_array(COUNTS.assign(f=0).T))
+    assert "pass --transpose" in run("pairwise genes.mtx -d kl", 2).stderr
+    np.testing.assert_allclose(printed("pairwise genes.mtx -d kl --transpose"), kl(SHARES, SHARES))
+
+
 def test_neighbors_are_the_nearest_others_even_among_repeats():
     chosen = [*range(12), 0, 0, 0, 0]
     labels = np.array([f"r{i}" for i in range(16)])

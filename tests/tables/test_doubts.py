@@ -1,5 +1,7 @@
 """Tables of no known format: refused where they have two readings, and only there."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -257,3 +259,116 @@ def test_word_counts_need_no_option(read, seed):
         read(counts.rename(columns={vocabulary[0]: "year", "year": "of"}).to_csv(index=False)),
         counts,
     )
+
+
+VOTES = pd.DataFrame(
+    RNG.multinomial(RNG.integers(900, 90_000, 30), RNG.dirichlet([9, 7, 1], 30)),
+    [f"county {i}" for i in range(30)],
+    ["dem", "rep", "other"],
+)
+CAST = VOTES.sum(axis=1)
+
+
+def advice(read, text):
+    """The columns that a refusal would have dropped."""
+    with pytest.raises(ValueError, match="--drop") as refusal:
+        read(text)
+    return re.findall(r"--drop (\w+)", str(refusal.value))
+
+
+def test_rep_is_a_party_unless_it_numbers_replicates(read):
+    assert same(read(VOTES.to_csv()), VOTES) and same(read(VOTES.to_csv(index=False)), VOTES)
+    assert advice(read, COUNTS.assign(rep=[1, 2, 3, 1, 2, 1, 2, 3, 4]).to_csv()) == ["rep"]
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {
+            "total_votes": CAST + 7,
+            "diff": VOTES["rep"] - VOTES["dem"],
+            "per_dem": VOTES["dem"] / CAST,
+            "per_rep": VOTES["rep"] / CAST,
+            "per_point_diff": (VOTES["rep"] - VOTES["dem"]) / CAST,
+        },
+        {"electorate": CAST * 3 // 2, "valid_votes": CAST},
+        {"majority": abs(VOTES["rep"] - VOTES["dem"])},
+        (100 * VOTES.div(CAST, axis=0)).round(1).add_suffix("_pct"),
+        {"lat": RNG.uniform(30, 40, 30), "lon": RNG.uniform(3, 9, 30)},
+        {"ward": [*range(1, 8), 1, *range(1, 23)]},
+        {"precinct": RNG.choice(range(1, 200), 30, replace=False)},
+    ],
+    ids=lambda extra: next(iter(extra)),
+)
+def test_one_refusal_names_all_that_stands_beside_the_votes(read, extra):
+    frame = VOTES.assign(**extra)
+    assert advice(read, frame.to_csv()) == list(extra)
+    assert same(read(frame.to_csv(), drop=list(extra)), VOTES)
+    assert same(read(frame.to_csv(), keep=list(extra)), frame)
+
+
+def test_votes_in_long_form_beside_their_total(read):
+    long = VOTES.stack().rename_axis(["county", "party"]).rename("votes").reset_index()
+    text = long.assign(total=CAST.repeat(3).to_numpy()).to_csv(index=False)
+    with pytest.raises(ValueError, match="--long"):
+        read(text)
+    assert same(read(text, long=True, drop="total"), VOTES)
+
+
+def test_one_year_beside_rows_of_one_depth(read):
+    rarefied = pd.DataFrame(RNG.multinomial(100, [0.2] * 5, 9), COUNTS.index, COUNTS.columns)
+    assert advice(read, rarefied.assign(year=2020).to_csv()) == ["year"]
+
+
+def test_pandas_margins_are_left_out(read):
+    frame = COUNTS.assign(All=COUNTS.sum(axis=1))
+    frame.loc["All"] = frame.sum()
+    assert same(read(frame.to_csv()))
+
+
+WORDS = pd.DataFrame(
+    [[12, 30, 4, 9, 51, 7], [40, 8, 0, 22, 13, 5], [7, 61, 9, 3, 30, 2], [25, 17, 3, 0, 44, 9]],
+    columns=["first", "war", "peace", "people", "law", "nation"],
+)
+
+
+@pytest.mark.parametrize("word", ["name", "label", "index"])
+@pytest.mark.parametrize(
+    "frame", [WORDS, WORDS.iloc[:, :3], WORDS.div(WORDS.sum(axis=1), axis=0)], ids=range(3)
+)
+def test_a_first_word_that_is_also_a_heading(read, word, frame):
+    text = frame.rename(columns={"first": word}).to_csv(index=False)
+    with pytest.raises(ValueError, match=f"--label-column {word} .* --keep {word} "):
+        read(text)
+    assert same(read(text, keep=word), frame)
+    assert same(read(text, label_column=word), frame.iloc[:, 1:])
+    for ids in ([2, 0, 3, 1], [5, 8, 13, 40], [9004, 7113, 8020, 9950]):
+        text = frame.assign(first=ids).rename(columns={"first": word}).to_csv(index=False)
+        assert same(read(text), frame.iloc[:, 1:])
+
+
+@pytest.mark.parametrize("word", ["time", "code", "day", "number", "batch"])
+def test_a_first_word_that_is_also_a_codes_name(read, word):
+    frame = WORDS.rename(columns={"first": word})
+    assert same(read(frame.to_csv(index=False)), WORDS)
+    for ids in ([5, 8, 13, 40], [904, 713, 820, 995]):
+        assert advice(read, frame.assign(**{word: ids}).to_csv(index=False)) == [word]
+
+
+@pytest.mark.parametrize(
+    ("samples", "features"), [("sample{}", "x{}"), ("SRR40112{}", "x{}"), ("x{}", "K0013{}")]
+)
+def test_names_show_that_samples_are_in_columns(read, samples, features):
+    frame = pd.DataFrame(COUNTS.values).rename(index=samples.format, columns=features.format)
+    with pytest.raises(ValueError, match="--transpose"):
+        read(frame.T.to_csv())
+    assert same(read(frame.to_csv())) and same(read(frame.T.to_csv(), transpose=True))
+
+
+def test_measurements_labelled_by_species_need_no_option(read):
+    sizes = pd.DataFrame(RNG.uniform(1, 8, (40, 3)), ["oak", "ash"] * 20, list("abc"))
+    assert same(read(sizes.to_csv(index_label="species")), sizes)
+
+
+def test_a_sample_may_be_named_for_the_end_of_a_trial(read):
+    assert same(read(COUNTS.rename({"x": "diet_end"}).T.to_csv(), transpose=True))

@@ -46,6 +46,12 @@ SHARED = [[0.03, sample, 4, *row, ""] for sample, row in zip(SAMPLES, COUNTS, st
 EXONS = [";".join(["chr1"] * 300), ";".join(["1200"] * 300), "1900;2400", "+;+", 830]
 FILES = {
     "mothur": lines(["label", "Group", "numOtus", *OTUS], *SHARED),
+    "mothur, no header": lines(*SHARED),
+    "mothur, simple summary": lines(
+        ["taxonomy", "total", *SAMPLES],
+        ["Root", 300, 100, 100, 100],
+        *([f"B;t{j};", row.sum(), *row] for j, row in enumerate(COUNTS.T)),
+    ),
     "mothur, counts": lines(
         ["Representative_Sequence", "total", *SAMPLES],
         *([f"q{j}", row.sum(), *row] for j, row in enumerate(COUNTS.T)),
@@ -80,6 +86,9 @@ FILES = {
             *(f"{s}_{x}" for s in SAMPLES for x in ("num", "frac")),
         ],
         *([f"G sp. {j}", 700 + j, "S", *np.c_[r, r / 100].ravel()] for j, r in enumerate(COUNTS.T)),
+    ),
+    "Bracken, renamed": lines(
+        ["name", "taxonomy_id", "taxonomy_lvl", *SAMPLES], *by_feature("abcd", [700, "S"])
     ),
     "HUMAnN": lines(
         ["# Gene Family", *SAMPLES],
@@ -184,6 +193,32 @@ def test_the_profile_of_one_sample(read):
     assert table.to_numpy().tolist() == [[6, 2]]
 
 
+def test_a_profile_with_genome_lengths_or_without_its_header(read):
+    head = ["#clade_name", "relative_abundance", "average_genome_length_in_the_clade"]
+    table = read(lines(head, *([*row[:2], 3_000_000] for row in clades(float))))
+    assert table.to_numpy().tolist() == COUNTS[:1].tolist()
+    table = read(lines(*(row[:3] for row in clades(float, ["2|9"]))))
+    assert table.to_numpy().tolist() == COUNTS[:1].tolist()
+
+
+@pytest.mark.parametrize("name", ["length", "taxid"])
+def test_a_column_about_the_features_is_no_sample(read, name):
+    text = lines(["#OTU ID", *SAMPLES, name], *by_feature("abcd", after=[253]))
+    with pytest.raises(ValueError, match=f"--drop {name} .* --keep {name} "):
+        read(text)
+    assert read(text, drop=name).to_numpy().tolist() == COUNTS.tolist()
+    assert len(read(text, keep=name)) == 4
+
+
+def test_a_tools_table_that_r_has_written_again(read):
+    names = ["Geneid", "Chr", "Start", "End", "Strand", "Length", *"abc"]
+    rows = by_feature("wxyz", [1, 1200, 1900, "+", 701])
+    text = lines([f'"{x}"' for x in names], *([f'"{j + 1}"', *row] for j, row in enumerate(rows)))
+    with pytest.raises(ValueError, match="--drop Chr --drop Start --drop End --drop Strand"):
+        read(text)
+    assert read(text, drop=names[1:6], transpose=True).to_numpy().tolist() == COUNTS.tolist()
+
+
 def test_humann_has_two_levels_and_says_that_it_keeps_unmapped_reads(read):
     text = FILES["HUMAnN"] + "UNMAPPED\t900\t800\t700\n"
     assert "with 'UNMAPPED', which --drop leaves out" in read(text).attrs["notes"]
@@ -227,6 +262,11 @@ def test_pairs_are_known_without_a_header_or_names(read):
     assert table.to_numpy().tolist() == SHARES.tolist()
 
 
+def test_pairs_are_known_from_any_document_on_and_without_small_shares(read):
+    table = read(lines(*([5 + 2 * i, DOCS[i], *row[:4]] for i, row in enumerate(PAIRS))))
+    assert table.to_numpy().tolist() == np.where(SHARES > 0.1, SHARES, 0).tolist()
+
+
 def test_strata_are_not_pooled_without_humanns_signature(read):
     text = FILES["HUMAnN"].replace("# Gene Family", "")
     with pytest.raises(ValueError, match="--transpose"):
@@ -252,6 +292,8 @@ def biom(kind):
 def test_biom_as_json(read, kind):
     table = read(json.dumps(biom(kind), indent=1), "a.biom")
     assert table.equals(pd.DataFrame(COUNTS, SAMPLES, OTUS, dtype=float))
+    untyped = {key: value for key, value in biom("sparse").items() if key != "matrix_type"}
+    assert read(json.dumps(untyped), "a.biom").equals(table)
     with pytest.raises(ValueError, match="cannot be read as BIOM"):
         read(json.dumps(biom(kind) | {"rows": [{"id": "a"}]}), "a.biom")
 
