@@ -169,9 +169,12 @@ def _why_in_columns(table: Table, left_out: list[str]) -> str | None:
         return f"its columns have names such as {quoted(table.columns[-1][:40])}"
     if nest(table.rows[:MOST_ROWS]):
         return "some of its rows are parts of others, by their labels"
-    # Measurements of many animals or plants may be labelled by their few species.
-    is_grouped = 10 * table.rows.nunique() <= len(table.rows) and not are_whole(top(values))
-    if words.names_features(table.rows.name or "") and not is_grouped:
+    if words.names_features(table.rows.name or "") and not _are_specimens(table):
         return f"its rows are headed {quoted(table.rows.name)}"
     taxonomy = [name for name in left_out if words.names_taxonomy(name)]
     return f"its rows have a {quoted(taxonomy[0])}" if taxonomy else None
+
+
+def _are_specimens(table: Table) -> bool:
+    """Whether the rows are measurements of many animals or plants, labelled by a few species."""
+    return 10 * table.rows.nunique() <= len(table.rows) and not are_whole(top(table.values))
