@@ -161,9 +161,9 @@ def _why_in_columns(table: Table, left_out: list[str]) -> str | None:
         return None
     if have_one_sum(values[:, :3].sum(axis=0)) and have_one_sum(sums := values.sum(axis=0)):
         return f"each column sums to {np.median(sums):.6g}, and the rows do not"
-    if is_numbered(table.rows) or are_mostly(words.is_feature, table.columns):
+    if is_numbered(table.rows) or _are_features(table.columns):
         return None
-    if are_mostly(words.is_feature, table.rows):
+    if _are_features(table.rows):
         return f"its rows have labels such as {quoted(table.rows[-1][:40])}"
     if are_mostly(words.is_sample, table.columns) and not are_mostly(words.is_sample, table.rows):
         return f"its columns have names such as {quoted(table.columns[-1][:40])}"
@@ -178,3 +178,7 @@ def _why_in_columns(table: Table, left_out: list[str]) -> str | None:
 def _are_specimens(table: Table) -> bool:
     """Whether the rows are measurements of many animals or plants, labelled by a few species."""
     return 10 * table.rows.nunique() <= len(table.rows) and not are_whole(top(table.values))
+
+
+def _are_features(labels: pd.Index) -> bool:
+    return are_mostly(lambda label: words.is_feature(label) or words.is_accession(label), labels)

@@ -66,12 +66,15 @@ is_sample = _test(
     r"sample[ _.-]?([0-9].*|[a-z])|([sed]r[rsx]|gsm|sam[ned][a-z]?)[0-9]{5,}.*"
     r"|.*\.(bam|fastq|fq)(\.gz)?|[acgt]{14,16}[-.][0-9]+"
 )
-# Sequences, lineages, numbered OTUs, accessions, QIIME's digests and mutation types.
+# Sequences, lineages, numbered OTUs, genes' accessions, QIIME's digests and mutation types.
 is_feature = _test(
-    r"[acgtn]{30,}|[a-z](_[0-9]+)?__.*|(z?otu|asv|esv|denovo|gene)[ _.-]?[0-9]+(\W.*)?"
+    r"[acgtn]{30,}|[a-z](_[0-9]+)?__.*|(z?otu|asv|esv|denovo)[ _.-]?[0-9]+(\W.*)?"
     r"|ens[a-z]*[gt][0-9]{6,}.*|uniref[0-9]+_.*|[0-9a-f]{32}|[acgt]\[[acgt]>[acgt]\][acgt]"
-    r"|(k[0-9]{5}|go:[0-9]{7}|ec:[0-9.-]+|pf[0-9]{5}|cog[0-9]{4}|(fbgn|wbgene)[0-9]+)(\W.*)?"
-    r"|at[1-5]g[0-9]{5}.*|.*pwy0?-[0-9]+(\W.*)?"
+)
+# These stand among names of other kinds, so a name that differs from them is no evidence.
+is_accession = _test(
+    r"(gene[ _.-]?[0-9]+|k[0-9]{5}|go:[0-9]{7}|ec:[0-9.-]+|pf[0-9]{5}|cog[0-9]{4}"
+    r"|(fbgn|wbgene)[0-9]+|at[1-5]g[0-9]{5}|.*pwy0?-[0-9]+)(\W.*)?"
 )
 is_remainder = _test(r"(un(assign|classifi|identifi|mapp)ed|unknown|others?|remainder|_+)(\W.*)?")
 is_missing = _test(r"|#?n/?a|nan|null|none|n\.?d\.?|[-+]?inf(inity)?|[-–.?#]+|#.*[!?]")

@@ -372,3 +372,8 @@ def test_measurements_labelled_by_species_need_no_option(read):
 
 def test_a_sample_may_be_named_for_the_end_of_a_trial(read):
     assert same(read(COUNTS.rename({"x": "diet_end"}).T.to_csv(), transpose=True))
+
+
+def test_pathways_are_not_all_named_alike(read):
+    pathways = COUNTS.set_axis(["TCA", "PWY-101", "PWY-5100", "PWY0-42", "VALSYN-PWY"], axis=1)
+    assert same(read(pathways.to_csv())) and same(read(pathways.T.to_csv(), transpose=True))
