@@ -26,6 +26,7 @@ from infobench.divergences.powers import alpha, beta
 from infobench.divergences.record import Divergence
 from infobench.divergences.renyi import bhattacharyya, renyi
 from infobench.kernels.threads import threads
+from infobench.rows.logits import logits
 from infobench.tiles.matrices import pairwise, pdist
 
 # isort: split
@@ -91,6 +92,7 @@ __all__ = [
     "kmeans_plusplus",
     "load_sweep",
     "logistic",
+    "logits",
     "min_dim",
     "mu_similarity",
     "normalize",

@@ -1,6 +1,7 @@
 """For each divergence that has one, the rule for the centre c that minimises Σ w·D(row‖c)."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from itertools import chain
 
@@ -14,7 +15,7 @@ from infobench.divergences.f_divergences import ROOT
 from infobench.divergences.generators import SeparableGenerator
 from infobench.divergences.record import Divergence
 from infobench.kernels.threads import run_tasks, shares, spans
-from infobench.rows.inputs import is_sparse
+from infobench.rows.inputs import is_logits, is_sparse
 
 _ENTRIES_PER_TASK = 1 << 16
 
@@ -93,7 +94,9 @@ def _means(problem: Problem, shape: tuple[int, int]) -> Update:
             return [pole for pole in poles if pole in centres[span]]
 
         # A mean that is rounded onto a pole would be infinitely far from one of its own rows.
-        for pole in set(chain(*run_tasks(divide, _by_centre(shape)))):
+        # Logits expand to no less than a floor, so theirs never is.
+        reached = set(chain(*run_tasks(divide, _by_centre(shape))))
+        for pole in () if is_logits(problem.rows) else reached:
             rows, columns = beside(pole)
             places, step = (
                 (change.labels[rows], columns),
@@ -135,6 +138,8 @@ def _dual_means(problem: Problem, shape: tuple[int, int]) -> Update:
     Gradients are taken as gaps from the gradient at a typical entry, which keeps their digits.
     """
     divergence, entries, weights = problem.divergence, problem.entries, problem.weights
+    if is_logits(problem.rows) and divergence.in_logs:
+        return _geometric_means(problem, shape)
     generator, domain = divergence.generator, divergence.domain
     assert isinstance(generator, SeparableGenerator)
     gap, reference = divergence.gradient_gap, domain.inner(problem.mean)
@@ -166,6 +171,19 @@ def _dual_means(problem: Problem, shape: tuple[int, int]) -> Update:
             around = np.broadcast_to(reference, shape)[wrong]
             centres[wrong] = invert_increasing(lambda x: gap(x, around), domain, targets[wrong])
         return _normalised(centres) if domain.is_simplex else centres
+
+    return update
+
+
+def _geometric_means(problem: Problem, shape: tuple[int, int]) -> Update:
+    """`_dual_means` for the entropy, from logarithms that have not underflowed."""
+    sums = RunningSums(replace(problem.rows, in_logs=True), problem.weights, shape)
+
+    def update(change: Change) -> np.ndarray:
+        logs = sums(change) / change.totals
+        if not problem.divergence.domain.is_simplex:
+            return np.exp(logs)
+        return _normalised(np.exp(logs - logs.max(axis=1, keepdims=True)))
 
     return update
 

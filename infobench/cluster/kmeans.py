@@ -26,7 +26,7 @@ from infobench.rows.containers import (
 from infobench.rows.distinct import count_distinct, first_copies
 from infobench.rows.entries import take
 from infobench.rows.estimators import RowsEstimator
-from infobench.rows.inputs import Rows, alike, as_dense, as_rows
+from infobench.rows.inputs import Rows, alike, as_dense, as_rows, in_float64, is_logits
 from infobench.search.centres import NearestCentre
 from infobench.search.found import NOWHERE
 from infobench.tiles.matrices import fill_matrix
@@ -78,6 +78,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ro
     1.386294
     """
 
+    _takes_logits = True
+
     def __init__(
         self,
         n_clusters: int = 8,
@@ -110,7 +112,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ro
         max_iter = whole_number(self.max_iter, "max_iter")
         tol = 0.0 if self.tol == 0 else number_between(self.tol, "tol, if not 0,", 0)
         rng = generator(self.random_state, _STREAM)
-        rows = self._checked_rows(X, divergence.domain, fitting=True)
+        rows = _for_centres(self._checked_rows(X, divergence.domain, fitting=True))
         divergence.check(take(rows, slice(1)), "X")  # for the width
         given = _checked_weights(X, sample_weight, rows.shape[0])
         # A power of two keeps the weights' ratios exact, and their sums in range.
@@ -173,7 +175,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ro
 
     def _rows(self, X: Any) -> Rows:
         check_is_fitted(self, "cluster_centers_")
-        return self._checked_rows(X, self._divergence.domain, fitting=False)
+        rows = self._checked_rows(X, self._divergence.domain, fitting=False)
+        self._divergence.check(take(rows, slice(0)), "X")
+        return _for_centres(rows)
 
     def _given_centres(self, X: Any, rows: Rows, divergence: Divergence, count: int) -> np.ndarray:
         shape = count, rows.shape[1]
@@ -191,7 +195,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ro
 
     def _search(self, rows: Rows, divergence: Divergence | None = None) -> NearestCentre:
         if rows.dtype != np.result_type(rows.dtype, self.cluster_centers_.dtype):
-            rows = as_rows(rows.astype(np.float64), "X")
+            rows = in_float64(rows)
         return NearestCentre(divergence or self._divergence, rows)
 
     def _nearest(self, rows: Rows) -> np.ndarray:
@@ -262,7 +266,7 @@ def kmeans_plusplus(
     rng = generator(random_state, _STREAM)
     X = unwrapped(X, "X")
     divergence.domain.check_labels(X, "X")
-    rows = as_rows(X, "X")
+    rows = _for_centres(as_rows(X, "X", logits=True))
     if not rows.shape[0]:
         raise ValueError("X has no rows to draw seeds from")
     divergence.check(rows, "X")
@@ -272,6 +276,11 @@ def kmeans_plusplus(
     indices = firsts[seed_indices(problem, count, rng, n_local_trials)]
     centres[:] = as_dense(take(rows, indices))
     return centres, indices
+
+
+def _for_centres(rows: Rows) -> Rows:
+    """Logits get float64 centres, since their probabilities are often too small for float32."""
+    return in_float64(rows) if is_logits(rows) else rows
 
 
 def _merged(problem: Problem) -> tuple[Problem, np.ndarray, np.ndarray]:

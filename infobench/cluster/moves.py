@@ -18,21 +18,22 @@ from numba.core import cgutils
 from infobench.cluster.problem import Problem
 from infobench.cluster.sums import group_sums
 from infobench.divergences.bregman import LOG_RATIO, generalized_kl
-from infobench.divergences.record import Divergence
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.elementary import LN2, log, quick_log2, split_log_ratio
 from infobench.kernels.lanes import Lanes, Variable, fma, where
 from infobench.kernels.pointwise import PADDING, Pointwise, evaluate
 from infobench.kernels.routines import inlined
 from infobench.kernels.threads import run_tasks, shares
+from infobench.rows.inputs import is_logits
 
 _LANES = 8
 # A row's gain has to exceed this share of its mass, which rounding cannot reach.
 _LEAST_GAIN = 1e-9
 
 
-def can_move_rows(divergence: Divergence) -> bool:
-    return divergence.generator is generalized_kl.generator and not divergence.swapped
+def can_move_rows(problem: Problem) -> bool:
+    is_kl = problem.divergence.generator is generalized_kl.generator
+    return is_kl and not problem.divergence.swapped and not is_logits(problem.rows)
 
 
 def _log_integral(total: Lanes, x: Lanes) -> Lanes:

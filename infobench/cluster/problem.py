@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from infobench.divergences.record import Divergence
 from infobench.kernels.lanes import Lanes, where
 from infobench.kernels.pointwise import Pointwise
 from infobench.rows.entries import Entries, column_means
-from infobench.rows.inputs import Rows, is_sparse
+from infobench.rows.inputs import Rows, is_logits, is_sparse
 from infobench.search.centres import NearestCentre
 
 
@@ -36,8 +37,9 @@ class Problem:
         return cls(divergence, rows, np.ones(rows.shape[0]))
 
     @cached_property
-    def entries(self) -> Entries:
-        return Entries.of(self.rows)
+    def entries(self) -> Any:
+        """`Entries`, or logits as they are."""
+        return self.rows if is_logits(self.rows) else Entries.of(self.rows)
 
     @cached_property
     def mean(self) -> np.ndarray:

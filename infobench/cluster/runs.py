@@ -13,6 +13,7 @@ from infobench.cluster.problem import Problem
 from infobench.cluster.starts import plus_plus, softened
 from infobench.kernels.threads import run_tasks, thread_count, threads
 from infobench.rows.entries import take
+from infobench.rows.inputs import is_logits
 from infobench.tiles.matrices import pairwise
 
 Start = Callable[[Problem, int, np.random.Generator], np.ndarray]
@@ -67,7 +68,7 @@ class Runs:
             centres, passes = centres_of(labels), passes + 1
             if np.array_equal(labels, previous):
                 break
-        if can_move_rows(problem.divergence) and self._needs_more_than_lloyd(centres):
+        if can_move_rows(problem) and self._needs_more_than_lloyd(centres):
             least_gain = self._negligible * problem.weights.sum() / 10
             spare = self.max_iter - passes - 1
             labels, more = move_rows(problem, labels, self.count, spare, least_gain)
@@ -146,9 +147,10 @@ class Runs:
 
     @cached_property
     def _affordable_runs(self) -> int:
-        problem, entries = self.problem, self.problem.entries.values
+        problem, size = self.problem, self.problem.rows.size
         # Where zeros stall the iteration, runs differ most, and zeros are not charged for.
-        size = np.count_nonzero(entries) if problem.has_poles else entries.size
+        if not is_logits(problem.rows) and problem.has_poles:
+            size = np.count_nonzero(problem.entries.values)
         work = (self.count + 32) * int(size) + 32 * self.count * problem.rows.shape[1]
         return min(_WORK_FOR_RUNS // work, _MOST_RUNS)
 

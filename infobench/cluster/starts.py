@@ -12,7 +12,7 @@ from infobench.cluster.problem import Problem
 from infobench.divergences.bregman import sqeuclidean
 from infobench.rows.domain import NON_NEGATIVE
 from infobench.rows.entries import take
-from infobench.rows.inputs import as_dense, as_rows
+from infobench.rows.inputs import as_dense, as_rows, is_logits
 
 # How far a seed moves towards the mean, if rows would otherwise be infinitely far from it.
 _SOFTENING = 0.1
@@ -57,7 +57,8 @@ def hellinger(problem: Problem, count: int, rng: np.random.Generator) -> np.ndar
         raise ValueError(
             "init='hellinger' takes square roots, but X has a negative entry"
         ) from None
-    roots = Problem(sqeuclidean, as_rows(problem.rows**0.5, "X"), problem.weights)
+    rows = as_dense(problem.rows) if is_logits(problem.rows) else problem.rows
+    roots = Problem(sqeuclidean, as_rows(rows**0.5, "X"), problem.weights)
     labels = lloyd(roots, plus_plus(roots, count, rng), _HELLINGER_PASSES, 0.0).labels
     return centroids(problem, count)(labels)
 

@@ -13,6 +13,8 @@ from infobench.kernels.pointwise import BATCH, PADDING, Pointwise, evaluate
 from infobench.kernels.routines import inlined, prefetch
 from infobench.kernels.threads import run_tasks, shares, spans
 from infobench.rows.entries import Entries
+from infobench.rows.inputs import as_dense
+from infobench.rows.logits import LogitRows
 
 _ENTRIES_PER_TASK, _ENTRIES_PER_ROUND = 1 << 15, 1 << 25
 _MOST_BLOCKS = 32
@@ -21,7 +23,7 @@ _CANCELLED = 2.0**-8
 
 
 def group_sums(
-    entries: Entries,
+    entries: Entries | LogitRows,
     weights: np.ndarray,
     labels: np.ndarray,
     shape: tuple[int, int],
@@ -35,15 +37,22 @@ def group_sums(
     their number alone. A block's sums run in the rows' order, so threads can share its labels.
     """
     chosen = np.arange(len(labels)) if chosen is None else chosen
-    length = max(entries.values.size // len(labels), 1)
+    length = max(entries.size // len(labels), 1)
     references = np.zeros((1, shape[1])) if references is None else references
     handles = np.array([feature.handle if feature else 0 for feature in features])
-    given = *entries, *map(readonly, (weights, labels, references)), handles
     least = _ENTRIES_PER_TASK // (1 + 2 * sum(map(bool, features)))
+
+    per_round = _ENTRIES_PER_ROUND // (32 if isinstance(entries, LogitRows) else 1)
 
     def of_block(span: slice) -> np.ndarray:
         sums = np.zeros((len(features), *shape))
-        for own in (chosen[s] for s in spans(span.stop, _ENTRIES_PER_ROUND // length, span.start)):
+        for own in (chosen[s] for s in spans(span.stop, per_round // length, span.start)):
+            if isinstance(entries, LogitRows):
+                stored, part = Entries.of(as_dense(entries[own])), own
+                own = np.arange(len(part))
+            else:
+                stored, part = entries, slice(None)  # type: ignore[assignment]
+            given = *stored, *map(readonly, (weights[part], labels[part], references)), handles
             tasks = shares(shape[0], shape[0] * least / (len(own) * length))
             run_tasks(lambda s: _add(given, own, s.start, s.stop, sums), tasks)  # noqa: B023
         return sums
@@ -130,7 +139,7 @@ class RunningSums:
 
     def __init__(
         self,
-        entries: Entries,
+        entries: Entries | LogitRows,
         weights: np.ndarray,
         shape: tuple[int, int],
         feature: Pointwise | None = None,
@@ -141,7 +150,8 @@ class RunningSums:
         )
         self._sums = self._peaks = np.empty(0)
         # Sparse sums return to zero all the time, which only a fresh sum gets exactly.
-        self._pays = entries.columns.size == 0 and len(weights) > 32 * shape[0]
+        is_dense = isinstance(entries, LogitRows) or not entries.columns.size
+        self._pays = is_dense and len(weights) > 32 * shape[0]
 
     def __call__(self, change: Change) -> np.ndarray:
         labels, moved, before, _ = change

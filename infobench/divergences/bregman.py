@@ -17,6 +17,7 @@ from infobench.divergences.forms import (
     squared_gap,
 )
 from infobench.divergences.generators import SeparableGenerator
+from infobench.divergences.log_forms import LogForm
 from infobench.divergences.record import Divergence
 from infobench.divergences.roots import root_of
 from infobench.divergences.sums import TermSum
@@ -87,6 +88,14 @@ def _kl_term(p: Lanes, q: Lanes, gap: Lanes | None = None) -> Lanes:
     return where(p == 0.0, abs(q), where(q == 0.0, math.inf, value))
 
 
+def _kl_in_logs(r: Lanes) -> tuple[Lanes, None]:
+    size = abs(r)
+    kept, lost = decay(size)
+    close = r * r * exp_remainder(-r) * where(r > 0.0, 1.0, kept)
+    far = where(r > 0.0, size - lost, fma(-kept, minimum(size, 300.0), lost))
+    return where(size < 0.35, close, far), None
+
+
 def _x_log_x(x: np.ndarray) -> np.ndarray:
     return np.where(x == 0, 0.0, x * np.log(x))
 
@@ -114,6 +123,7 @@ generalized_kl = separable_bregman(
     expanded(Side((ENTRY,), Pointwise(_kl_offset)), Side((LOG,), ENTRY), 2.1),
     float32_error=64 * 2.0**-24,  # just outside its near range the term cancels 25-fold
 )
+generalized_kl = replace(generalized_kl, in_logs=LogForm(_kl_in_logs))
 kl = replace(generalized_kl, name="kl", domain=SIMPLEX)
 
 

@@ -13,6 +13,7 @@ lazy from numpy.polynomial.legendre import leggauss
 from infobench.divergences.bregman import separable_bregman
 from infobench.divergences.forms import ENTRY, FORMULA_ERROR, Side, expanded
 from infobench.divergences.generators import Elementwise, SeparableGenerator
+from infobench.divergences.log_forms import LogForm
 from infobench.divergences.probing import (
     EPSILON,
     HiddenSize,
@@ -25,7 +26,7 @@ from infobench.divergences.ratios import ratio_forms
 from infobench.divergences.record import Divergence
 from infobench.divergences.sums import TermSum
 from infobench.kernels.bisection import bisect
-from infobench.kernels.elementary import log_ratio, mean_decay, times_exp
+from infobench.kernels.elementary import decay, log_ratio, mean_decay, times_exp
 from infobench.kernels.lanes import Lanes, fma, maximum, minimum, rarely, where
 from infobench.kernels.pointwise import Pointwise
 from infobench.kernels.user_functions import UserFunction
@@ -227,8 +228,13 @@ def f_divergence(
     above = _tail(lambda x: (function.at(math.exp(x)) - at_one) / math.exp(x) - tangent)
     below = _tail(lambda x: function.at(math.exp(-x)) - at_one + tangent)
 
+    def tail(r: Lanes) -> tuple[Lanes, Lanes]:
+        factor, growth = (where(r > 0.0, a, b) for a, b in zip(above(r), below(-r), strict=True))
+        return factor, growth
+
     def beyond_range(p: Lanes, q: Lanes) -> Lanes:
-        return where(p > q, above(p, log_ratio(p, q)), below(q, log_ratio(q, p)))
+        factor, growth = tail(log_ratio(p, q))
+        return times_exp(maximum(p, q) * factor, growth)
 
     def term(p: Lanes, q: Lanes) -> Lanes:
         ratio = p / q
@@ -251,6 +257,18 @@ def f_divergence(
         result = where(p == 0.0, q * price_of_q, where(q == 0.0, p * price_of_p, result))
         return where((p == q) | (result < 0.0), 0.0, result)
 
+    def in_logs(r: Lanes) -> tuple[Lanes, Lanes]:
+        """The term at the nearest ratio that floats have, moved to the true one by its power."""
+        size = abs(r)
+        smaller = minimum(times_exp(r.like(1.0), -size), 1 - EPSILON)
+        value = term(where(r > 0.0, 1.0, smaller), where(r > 0.0, smaller, 1.0))
+        moved = times_exp(value, near_one.power * log_ratio(decay(size)[1], 1.0 - smaller))
+        is_far = (size > 700.0) | ~(value < math.inf)
+        factor, growth = tail(r)
+        factor = where(is_far, factor, where(size < 1e-4, where(size > 0.0, moved, 0.0), value))
+        factor = where(r == math.inf, price_of_p, where(r == -math.inf, price_of_q, factor))
+        return factor, where(is_far & (size < math.inf), growth, 0.0)
+
     largest = float(at_zero - at_one + slope_at_infinity)
     build = partial(f_divergence, at_zero=at_zero, slope_at_infinity=slope_at_infinity, name=name)
     recipe = (build, (function.portable,))
@@ -258,12 +276,20 @@ def f_divergence(
     forms = ratio_forms(function, total.term, (-tangent, tangent - at_one))
     cost = max([Divergence.term_cost, *(form.entry_cost + 3 * form.cost for form in forms)])
     return Divergence(
-        name, SIMPLEX, (total,), forms, cost, monotone=True, maximum=largest, recipe=recipe
+        name,
+        SIMPLEX,
+        (total,),
+        forms,
+        cost,
+        monotone=True,
+        maximum=largest,
+        recipe=recipe,
+        in_logs=LogForm(in_logs, has_float32=False),
     )
 
 
-def _tail(function: Scalar) -> Callable[[Lanes, Lanes], Lanes]:
-    """weight·function(x) for an x = |ln t| at which f overflows, though the term may not.
+def _tail(function: Scalar) -> Callable[[Lanes], tuple[Lanes, Lanes]]:
+    """function(x) as factor·exp(growth), for an x = |ln t| at which f or t overflows.
 
     The usual f are a + b·tᶜ or a + b·ln t by then. If this one is not, the result is NaN.
     """
@@ -280,10 +306,13 @@ def _tail(function: Scalar) -> Callable[[Lanes, Lanes], Lanes]:
         rate = growths[1] / step if abs(growths[1]) > 1e-12 else 0.0
         slope = rises[-1] * (rate / -math.expm1(-rate * step) if rate else 1 / step)
 
-    def extrapolated(weight: Lanes, x: Lanes) -> Lanes:
+    def extrapolated(x: Lanes) -> tuple[Lanes, Lanes]:
         beyond = where(x > end, x - end, math.nan)
         rise = beyond * mean_decay(abs(rate * beyond))
-        return fma(weight, last, times_exp(weight * slope * rise, maximum(rate * beyond, 0.0)))
+        growth = maximum(rate * beyond, 0.0)
+        size = max(abs(last), 1.0)  # which may be at the very end of the range
+        factor = fma(rise, slope / size, times_exp(x.like(last / size), -growth))
+        return factor, growth + math.log(size)
 
     return extrapolated
 

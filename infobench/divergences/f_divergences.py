@@ -17,17 +17,20 @@ from infobench.divergences.forms import (
     plain_sides,
     squared_gap,
 )
+from infobench.divergences.log_forms import LogForm
 from infobench.divergences.record import Divergence
 from infobench.divergences.roots import if_in_range, root_of
 from infobench.divergences.sums import TermSum
 from infobench.kernels.elementary import (
     LN2,
     QUICK_LOG2_ERROR,
+    decay,
     log,
     log_ratio,
     quick_log2,
     series,
     split_log_ratio,
+    terms_for,
 )
 from infobench.kernels.lanes import Lanes, fma, maximum, minimum, rarely, sqrt, where
 from infobench.kernels.microkernel import Product
@@ -53,6 +56,16 @@ def _js_term(p: Lanes, q: Lanes) -> Lanes:
     far = fma(both, split_log_ratio(2.0 * high, both).value, -low * ratio.value)
     value = where(ratio.near, 0.25 * _js_series(high - low, ratio.skew, 0.2, 8), 0.5 * far)
     return where(low > 0.0, value, abs(high) * (LN2 / 2))
+
+
+def _js_in_logs(r: Lanes) -> tuple[Lanes, None]:
+    size = minimum(abs(r), 300.0)
+    kept, lost = decay(size)
+    close = 0.25 * _js_series(lost, lost / (1.0 + kept), 0.2, terms_for(r, 4, 8))
+    # ln(2/(1 + kept)) is twice the inverse tanh of this.
+    x = lost / (3.0 + kept)
+    inverse_tanh = x * series(x * x, lambda k: 1 / (2 * k + 1), (0, 1 / 9), terms_for(r, 5, 11))
+    return where(size < 0.4, close, fma(1.0 + kept, inverse_tanh, -0.5 * kept * size)), None
 
 
 # Added to entries, so that no sum of two is zero or subnormal: in float32, and in float64.
@@ -128,6 +141,7 @@ js = Divergence(
     symmetric=True,
     monotone=True,
     maximum=LN2,
+    in_logs=LogForm(_js_in_logs),
     spectrum=lambda omega: _sech(np.pi * omega) / (2 * (1 + 4 * omega**2)),
     centroid="least entropy gap",
 )
@@ -136,6 +150,11 @@ jensenshannon = root_of(js, "jensenshannon", degree=1)
 
 def _triangular_term(p: Lanes, q: Lanes) -> Lanes:
     return where(p == q, 0.0, (p - q) * ((p - q) / (p + q)))
+
+
+def _triangular_in_logs(r: Lanes) -> tuple[Lanes, None]:
+    kept, lost = decay(abs(r))
+    return lost * lost / (1.0 + kept), None
 
 
 def _triangular_step(total: Lanes, p: list[Lanes], q: list[Lanes], _: Lanes) -> Lanes:
@@ -165,11 +184,16 @@ triangular = Divergence(
     monotone=True,
     maximum=2.0,
     spectrum=lambda omega: _sech(np.pi * omega),
+    in_logs=LogForm(_triangular_in_logs),
 )
 
 
 def _total_variation_term(p: Lanes, q: Lanes) -> Lanes:
     return 0.5 * abs(p - q)
+
+
+def _total_variation_in_logs(r: Lanes) -> tuple[Lanes, None]:
+    return 0.5 * decay(abs(r))[1], None
 
 
 def _absolute_step(total: Lanes, p: Lanes, q: Lanes, _: Lanes) -> Lanes:
@@ -185,6 +209,7 @@ total_variation = Divergence(
     symmetric=True,
     monotone=True,
     maximum=1.0,
+    in_logs=LogForm(_total_variation_in_logs),
 )
 
 
@@ -200,6 +225,11 @@ def _root_gap(p: Lanes, q: Lanes) -> Lanes:
 
 def _hellinger_term(p: Lanes, q: Lanes) -> Lanes:
     return _root_gap(p, q) * _root_gap(p, q)
+
+
+def _hellinger_in_logs(r: Lanes) -> tuple[Lanes, None]:
+    lost = decay(0.5 * abs(r))[1]
+    return lost * lost, None
 
 
 def _root(x: Lanes, _: Lanes) -> Lanes:
@@ -221,6 +251,7 @@ sqhellinger = Divergence(
     monotone=True,
     maximum=2.0,
     spectrum=all_at_zero,
+    in_logs=LogForm(_hellinger_in_logs),
     centroid="mean of roots",
 )
 hellinger = root_of(sqhellinger, "hellinger", degree=1)
@@ -243,6 +274,10 @@ def _jeffreys_term(p: Lanes, q: Lanes) -> Lanes:
     return abs((p - q) * log_ratio(p, q))
 
 
+def _jeffreys_in_logs(r: Lanes) -> tuple[Lanes, None]:
+    return abs(r) * decay(abs(r))[1], None
+
+
 def _x_log_x(x: Lanes, _: Lanes) -> Lanes:
     return x * log(x)
 
@@ -257,6 +292,7 @@ jeffreys = Divergence(
         expanded(Side((ENTRY, LOG), _X_LOG_X), Side((LOG, ENTRY), _X_LOG_X), 2.5),
     ),
     term_cost=3.0,
+    in_logs=LogForm(_jeffreys_in_logs),
     symmetric=True,
     monotone=True,
 )
@@ -265,6 +301,11 @@ jeffreys = Divergence(
 def _chi_square_term(p: Lanes, q: Lanes) -> Lanes:
     lift = where(q < 1e-300, 2.0**100, 1.0)  # or (p − q)/q may overflow when the term does not
     return where(p == q, 0.0, (p - q) * lift * ((p - q) / (abs(q) * lift)))
+
+
+def _chi_square_in_logs(r: Lanes) -> tuple[Lanes, Lanes]:
+    lost = decay(abs(r))[1]
+    return where(r == math.inf, r, lost * lost), where(r < math.inf, maximum(r, 0.0), 0.0)
 
 
 def _chi_square_left(p: Lanes, c: Lanes) -> Lanes:
@@ -293,5 +334,6 @@ chi_square = Divergence(
         ),
     ),
     term_cost=1.2,
+    in_logs=LogForm(_chi_square_in_logs),
     monotone=True,
 )

@@ -19,6 +19,7 @@ from infobench.divergences.forms import (
     expanded,
 )
 from infobench.divergences.generators import SeparableGenerator
+from infobench.divergences.log_forms import LogForm
 from infobench.divergences.record import Divergence
 from infobench.divergences.sums import TermSum
 from infobench.kernels.elementary import (
@@ -49,17 +50,37 @@ def _power_term(
     rL. That has no trouble at r = 0, r = 1 or p = q, and its size is set by its largest node.
     """
     first = split_log_ratio(p, q).value
-    second = order * first
-    lower, upper = minimum(first, 0.0), maximum(first, 0.0)
-    top, bottom = maximum(second, upper), minimum(second, lower)
-    middle = minimum(maximum(second, lower), upper)
-    shape = first * first * _divided_difference(top - middle, middle - bottom)
-
+    shape, top = _shape(first, order)
     has_zero = minimum(p, q) == 0.0
     base = where(has_zero, maximum(p, q), where(degree * first > 0.0, p, q))
     excess = where(has_zero, 0.0, top - maximum(degree * first, 0.0))
     factor = where(p == 0.0, at_zero_p, where(q == 0.0, at_zero_q, shape))
     return where(p == q, 0.0, times_exp(factor, fma(degree, log(base), excess)))
+
+
+def _shape(first: Lanes, order: Lanes) -> tuple[Lanes, Lanes]:
+    """That fraction for L = `first`, as a factor and the exponent of the other one."""
+    second = order * first
+    lower, upper = minimum(first, 0.0), maximum(first, 0.0)
+    top, bottom = maximum(second, upper), minimum(second, lower)
+    middle = minimum(maximum(second, lower), upper)
+    return first * first * _divided_difference(top - middle, middle - bottom), top
+
+
+def _power_in_logs(
+    r: Lanes, order: Lanes, _: Lanes, at_zero_p: Lanes, at_zero_q: Lanes
+) -> tuple[Lanes, Lanes]:
+    first = minimum(maximum(r, -1e150), 1e150)  # whose square is in range
+    shape, top = _shape(first, order)
+    # Only at the orders 0 and 1 does the factor go on growing, in step with r.
+    shape = where((first == r) | (shape < 1e149), shape, abs(r))
+    factor = where(r == -math.inf, at_zero_p, where(r == math.inf, at_zero_q, shape))
+    return factor, where(abs(r) < math.inf, top - maximum(first, 0.0), 0.0)
+
+
+def power_in_logs(term: Pointwise) -> LogForm:
+    """For the term of `alpha_parts`."""
+    return LogForm(_power_in_logs, term.parameters, has_float32=False)
 
 
 def _divided_difference(step: Lanes, next_step: Lanes) -> Lanes:
@@ -196,4 +217,5 @@ def _alpha(a: float) -> Divergence:
         symmetric=a == 0,
         monotone=True,
         maximum=largest,
+        in_logs=power_in_logs(term),
     )

@@ -10,6 +10,8 @@ import numpy as np
 
 from infobench.divergences.forms import Factor, Form
 from infobench.divergences.generators import Elementwise, Generator
+from infobench.divergences.log_forms import LogForm
+from infobench.divergences.logit_pairs import of_logit_pairs
 from infobench.divergences.long_rows import against_one_row
 from infobench.divergences.maxima import SURELY_BELOW, cap
 from infobench.divergences.sums import Link, Stage, TermSum
@@ -17,7 +19,16 @@ from infobench.kernels.pointwise import Pointwise
 from infobench.kernels.threads import run_tasks, shares, spans
 from infobench.rows.containers import aligned, unwrapped
 from infobench.rows.domain import Domain
-from infobench.rows.inputs import Rows, alike, as_rows_or_vector, is_sparse, row_spans
+from infobench.rows.inputs import (
+    Rows,
+    alike,
+    as_dense,
+    as_stacked_rows,
+    in_float64,
+    is_logits,
+    is_sparse,
+    row_spans,
+)
 
 _FLOAT64 = np.dtype(np.float64)
 _ENTRIES_PER_TASK = 1 << 17
@@ -25,7 +36,7 @@ _ENTRIES_PER_TASK = 1 << 17
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Divergence:
-    """A divergence D(p‖q). Call it on two vectors, on paired rows, or on a vector and rows.
+    """A divergence D(p‖q). Call it on vectors, or on arrays of rows whose leading axes broadcast.
 
     Attributes
     ----------
@@ -71,6 +82,8 @@ class Divergence:
     spectrum: Elementwise | None = None
     square: Divergence | None = None
     centroid: Literal["mean", "mean of roots", "least entropy gap"] | None = None
+    # For logits. Without it they are expanded, where that is safe.
+    in_logs: LogForm | None = None
     # Of a quadratic form, whose `forms` take the rows times this.
     factor: Factor | None = None
     # The fields above describe the unswapped divergence; the properties below, this one.
@@ -143,13 +156,22 @@ class Divergence:
         )
         return left, right
 
-    def check(self, rows: Rows, name: str) -> None:
-        """Raise a ValueError, naming the place and the cause, unless `rows` are in the domain."""
+    def check(self, rows: Rows, name: str, unread: bool = False) -> None:
+        """Raise a ValueError, naming the place and the cause, unless `rows` are in the domain.
+
+        Logits may stay `unread`, if `of_pairs` is about to read them all.
+        """
         if self.width is not None and rows.shape[1] != self.width:
             raise ValueError(
                 f"{name} has {rows.shape[1]} coordinates, but this {self.name} has {self.width}"
             )
-        self.domain.check(rows, name)
+        if is_logits(rows) and not (self.in_logs or self._can_expand_logits):
+            raise ValueError(
+                f"{self.name} has no form in logarithms, and would be wrong where a probability "
+                f"rounds to 0 or 1; pass numpy.asarray({name}) for the probabilities as they round"
+            )
+        if not (is_logits(rows) and unread):
+            self.domain.check(rows, name)
 
     def of_pairs(self, X: Rows, Y: Rows, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         """D(X[i]‖Y[j]) in float64, to 1e-12, for rows that are checked and `alike`."""
@@ -158,7 +180,7 @@ class Divergence:
         values = np.empty(len(i))
 
         def fill(span: slice) -> None:
-            values[span] = _staged(self.stages, *operands[:2], *(k[span] for k in operands[2:]))
+            values[span] = self._unswapped(*operands[:2], *(k[span] for k in operands[2:]))
 
         run_tasks(fill, self._tasks(X, Y, i, j))
         if np.isnan(values).any():
@@ -174,6 +196,19 @@ class Divergence:
 
     def __deepcopy__(self, memo: Any) -> Divergence:
         return self
+
+    def _unswapped(self, X: Rows, Y: Rows, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+        if not (is_logits(X) or is_logits(Y)):
+            return _staged(self.stages, X, Y, i, j)
+        if self.in_logs:
+            link = (self.reversed if self.swapped else self).link
+            return of_logit_pairs(self.in_logs, link, X[i], Y[j])
+        P, Q = (in_float64(as_dense(rows)) for rows in (X[i], Y[j]))
+        return _staged(self.stages, P, Q, np.arange(len(i)), np.arange(len(i)))
+
+    @cached_property
+    def _can_expand_logits(self) -> bool:
+        return bool(self.domain.contains(np.array([0.0, 1.0])).all()) and not any(self.poles)
 
     @cached_property
     def _term_sum(self) -> TermSum | None:
@@ -191,6 +226,9 @@ class Divergence:
         return (lambda *_: math.nan), ()
 
     def _tasks(self, X: Rows, Y: Rows, i: np.ndarray, j: np.ndarray) -> list[slice]:
+        if is_logits(X) or is_logits(Y):
+            most = _ENTRIES_PER_TASK * (16 if self.in_logs else 1) // (X.shape[1] + 64)
+            return shares(len(i), most / 64, most)
         if not is_sparse(X) or self.term is None:
             most = _ENTRIES_PER_TASK // (X.shape[1] + 4)
             return spans(len(i), most) if self.term is None else shares(len(i), most / 12, 2 * most)
@@ -200,7 +238,7 @@ class Divergence:
     def _against_one_row(self, P: Rows, Q: Rows, count: int) -> np.ndarray:
         """Values, or NaN, where sparse rows meet a single much longer one."""
         for oriented, rows, single in ((self, P, Q), (self.reversed, Q, P)):
-            total = oriented.sparse_sum if is_sparse(P) and single.shape[0] == 1 else None
+            total = oriented.sparse_sum if single.shape[0] == 1 else None
             if total is not None and single.nnz * count > 4 * rows.nnz:
                 values = against_one_row(total, rows, single)
                 if 0 in oriented.poles[0]:  # a shorter row lacks one of the long row's entries
@@ -214,39 +252,45 @@ class Divergence:
         q = aligned(p, q, names, axes=(-1, -2))
         self.domain.check_labels(p, "p")
         self.domain.check_labels(q, "q")
-        (P, p_is_vector), (Q, q_is_vector) = as_rows_or_vector(p, "p"), as_rows_or_vector(q, "q")
+        (P, left), (Q, right) = as_stacked_rows(p, "p"), as_stacked_rows(q, "q")
         P, Q = alike(P, Q, names)
-        single = p_is_vector and q_is_vector
         value: Any = math.nan
-        if single and not is_sparse(P):
+        if not (left or right) and type(P) is type(Q) is np.ndarray:
             function, settings = self._one_pair
             vectors = (Q, P) if self.swapped else (P, Q)
             value = function(*(x[0].astype(np.float64, copy=False) for x in vectors), settings)
         if not value < self.maximum * SURELY_BELOW:
-            i, j = _partners(P.shape[0], Q.shape[0])
-            self.check(P, "p")
-            self.check(Q, "q")
-            values = self._against_one_row(P, Q, len(i))
-            pending = np.flatnonzero(np.isnan(values)) if is_sparse(P) else slice(None)
+            i, j, shape = _partners(left, right)
+            self.check(P, "p", unread=True)
+            self.check(Q, "q", unread=True)
+            are_sparse = is_sparse(P) and is_sparse(Q)
+            values = self._against_one_row(P, Q, len(i)) if are_sparse else np.empty(len(i))
+            pending = np.flatnonzero(np.isnan(values)) if are_sparse else slice(None)
             values[pending] = self.of_pairs(P, Q, i[pending], j[pending])
             cap(values, self.maximum, P.dtype)
-            value = float(values[0]) if single else values
+            value = values.reshape(shape) if shape else float(values[0])
         if P.dtype == np.float64:
             return value
         with np.errstate(over="ignore"):
             return np.float32(value)
 
 
-def _partners(left: int, right: int) -> tuple[np.ndarray, np.ndarray]:
-    """Which rows meet: those in the same place, or a single one and each of the others."""
-    if left != right and 1 not in (left, right):
+def _partners(left: tuple[int, ...], right: tuple[int, ...]) -> tuple[Any, Any, tuple[int, ...]]:
+    """Which rows meet, as their leading axes broadcast, and the shape that this gives."""
+    i, j = np.arange(math.prod(left)), np.arange(math.prod(right))
+    if left == right:
+        return i, j, left
+    if len(left) + len(right) == 1:  # a vector against rows, for which NumPy's way is slow
+        return *((i, np.zeros_like(i)) if left else (np.zeros_like(j), j)), left + right
+    try:
+        i, j = np.broadcast_arrays(i.reshape(left), j.reshape(right))
+    except ValueError:
+        sizes = [" × ".join(map(str, shape)) for shape in (left, right)]
         raise ValueError(
-            f"p has {left} rows and q has {right}, so they cannot be paired; "
+            f"p has {sizes[0]} rows and q has {sizes[1]}, so they cannot be paired; "
             "infobench.pairwise compares every row with every other"
-        )
-    count = right if left == 1 else left
-    i, j = (np.zeros(count, np.intp) if rows == 1 else np.arange(count) for rows in (left, right))
-    return i, j
+        ) from None
+    return i.flatten(), j.flatten(), i.shape
 
 
 def _staged(stages: tuple[Stage, ...], X: Rows, Y: Rows, i: Any, j: Any) -> np.ndarray:

@@ -8,8 +8,15 @@ from functools import lru_cache
 from infobench.divergences.bregman import kl
 from infobench.divergences.f_divergences import sqhellinger
 from infobench.divergences.forms import Form, Side
+from infobench.divergences.log_forms import LogForm
 from infobench.divergences.log_sums import LogSumExp, log_sum_form
-from infobench.divergences.powers import POWER_COST, alpha_parts, checked_order, power_feature
+from infobench.divergences.powers import (
+    POWER_COST,
+    alpha_parts,
+    checked_order,
+    power_feature,
+    power_in_logs,
+)
 from infobench.divergences.record import Divergence
 from infobench.divergences.sums import LARGEST_WEIGHT, Link, Stage, TermSum
 from infobench.kernels import costs
@@ -43,7 +50,13 @@ def _affinity_term(p: Lanes, q: Lanes, *orders: Lanes) -> Lanes:
 
 
 def _renyi_record(
-    name: str, r: float, term: Pointwise, sums: tuple[Form, ...], slope: float, factor: float
+    name: str,
+    r: float,
+    term: Pointwise,
+    sums: tuple[Form, ...],
+    in_logs: LogForm,
+    slope: float,
+    factor: float,
 ) -> Divergence:
     """factor · ln(Σ pʳq¹⁻ʳ / mass), given a term whose sum is (Σ pʳq¹⁻ʳ − mass)/slope."""
     close = Link(Pointwise(_log_of_excess, (slope, factor * slope)), r, amplification=2.2, cost=4.0)
@@ -62,7 +75,10 @@ def _renyi_record(
     elif r <= 1e9:  # past this, a mass from the rows' own sums might not be positive
         forms += (log_sum_form(r),)
     stages = (TermSum(term, close), rescue)
-    return Divergence(name, domain, stages, forms, sums[0].entry_cost, overlap, symmetric=r == 0.5)
+    in_logs, cost = replace(in_logs, renyi=(r, factor)), sums[0].entry_cost
+    return Divergence(
+        name, domain, stages, forms, cost, overlap, symmetric=r == 0.5, in_logs=in_logs
+    )
 
 
 def renyi(r: float) -> Divergence:
@@ -81,10 +97,18 @@ def _renyi(r: float) -> Divergence:
     if r == 1:
         return replace(kl, name=name)
     parts = alpha_parts(Fraction(r))
-    return _renyi_record(name, r, *parts, slope=r * (r - 1), factor=1 / (r - 1))
+    return _renyi_record(
+        name, r, *parts, power_in_logs(parts[0]), slope=r * (r - 1), factor=1 / (r - 1)
+    )
 
 
-assert sqhellinger.term is not None
+assert sqhellinger.term is not None and sqhellinger.in_logs is not None
 bhattacharyya = _renyi_record(
-    "bhattacharyya", 0.5, sqhellinger.term, sqhellinger.forms, slope=-0.5, factor=-1.0
+    "bhattacharyya",
+    0.5,
+    sqhellinger.term,
+    sqhellinger.forms,
+    sqhellinger.in_logs,
+    slope=-0.5,
+    factor=-1.0,
 )

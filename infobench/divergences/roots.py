@@ -55,6 +55,7 @@ def root_of(
         symmetric=square.symmetric,
         square=square if weight is None else None,
         maximum=math.sqrt(square.maximum),
+        in_logs=square.in_logs,
     )
 
 

@@ -1,6 +1,7 @@
 """Branch-free logarithms and exponentials on `Lanes`; Numba's own are scalar calls.
 
-All but `quick_log2` are good to a few units in the last place. Logarithms take float32 too.
+All but `quick_log2` are good to a few units in the last place. Logarithms, `decay` and
+`exp_remainder` take float32 too.
 """
 
 import math
@@ -31,6 +32,11 @@ def series(
     for value in coefficients[-2::-1]:
         result = fma(result, x, value)
     return result
+
+
+def terms_for(x: Lanes, single: int, double: int) -> int:
+    """The length of a series in the precision of x."""
+    return single if x.dtype == np.float32 else double
 
 
 class LogRatio(NamedTuple):
@@ -112,7 +118,7 @@ QUICK_LOG2_ERROR = {np.dtype("f4"): 2.5e-7, np.dtype("f8"): 1.5e-14}
 
 def exp_remainder(x: Lanes) -> Lanes:
     """(eˣ − 1 − x)/x² for |x| ≤ 0.35."""
-    return series(x, lambda k: 1 / math.factorial(k + 2), (-0.35, 0.35), 11)
+    return series(x, lambda k: 1 / math.factorial(k + 2), (-0.35, 0.35), terms_for(x, 5, 11))
 
 
 def times_exp(factor: Lanes, x: Lanes) -> Lanes:
@@ -140,6 +146,11 @@ def power(x: Lanes, high: Lanes, low: Lanes) -> Lanes:
     return where(x > 0.0, _scaled(x.like(1.0), exponent, excess), 0.0)
 
 
+def times_power_of_two(x: Lanes, exponent: Lanes) -> Lanes:
+    """Exact, if the result is a normal number."""
+    return _scaled(x, exponent, x.like(0.0))
+
+
 def _scaled(factor: Lanes, exponent: Lanes, excess: Lanes) -> Lanes:
     """factor·(1 + excess)·2^exponent, in steps that stay in range."""
     third = _rounded(exponent * (1 / 3))
@@ -148,10 +159,13 @@ def _scaled(factor: Lanes, exponent: Lanes, excess: Lanes) -> Lanes:
 
 
 def decay(x: Lanes) -> tuple[Lanes, Lanes]:
-    """e⁻ˣ and 1 − e⁻ˣ for x ≥ 0. The first stops falling at 1e-130."""
-    exponent, excess = _reduced(-minimum(x, 300.0))
+    """e⁻ˣ and 1 − e⁻ˣ for x ≥ 0. The first stops falling at `LONGEST_DECAY`."""
+    exponent, excess = _reduced(-minimum(x, LONGEST_DECAY[x.dtype]))
     scale = _power_of_two(exponent)
     return fma(excess, scale, scale), fma(-excess, scale, 1.0 - scale)
+
+
+LONGEST_DECAY = {np.dtype("f4"): 80.0, np.dtype("f8"): 300.0}
 
 
 def mean_decay(x: Lanes) -> Lanes:
@@ -162,7 +176,8 @@ def mean_decay(x: Lanes) -> Lanes:
 def _reduced(x: Lanes) -> tuple[Lanes, Lanes]:
     """A whole number k and e^(x − k ln 2) − 1."""
     exponent = _rounded(x * (1 / LN2))
-    rest = fma(exponent, -_LN2_LOW, fma(exponent, -_LN2_HIGH, x))
+    high = _LN2_HIGH if x.dtype == np.float64 else math.floor(LN2 * 2**16) / 2**16
+    rest = fma(exponent, (high - _LN2_HIGH) - _LN2_LOW, fma(exponent, -high, x))
     return exponent, fma(rest * rest, exp_remainder(rest), rest)
 
 
@@ -183,8 +198,10 @@ def _small_integer(integer: Lanes) -> Lanes:
 
 
 def _rounded(x: Lanes) -> Lanes:
-    return (x + 1.5 * 2.0**52) - 1.5 * 2.0**52
+    shift = 1.5 * 2.0 ** np.finfo(x.dtype).nmant
+    return (x + shift) - shift
 
 
 def _power_of_two(exponent: Lanes) -> Lanes:
-    return ((exponent + (2.0**52 + 1023)).bits() << 52).from_bits()
+    kind = np.finfo(exponent.dtype)
+    return ((exponent + (2.0**kind.nmant + kind.maxexp - 1)).bits() << kind.nmant).from_bits()

@@ -146,6 +146,10 @@ class Lanes:
         """The values of 32-bit integers."""
         return self._cast("sitofp", ir.FloatType())
 
+    def to_words(self) -> Lanes:
+        """Unsigned 16-bit integers as 32-bit ones."""
+        return self._cast("zext", ir.IntType(32))
+
     def widened(self) -> Lanes:
         return self._cast("fpext", ir.DoubleType())
 

@@ -71,7 +71,10 @@ def distortion(
     """
     before = catalogue.divergence(divergence)
     after = before if target is None else catalogue.divergence(target)
-    points, images = as_rows(X, "X"), as_rows(aligned(X, Z, ("X", "Z"), axes=(-2,)), "Z")
+    points, images = (
+        as_rows(X, "X", True),
+        as_rows(aligned(X, Z, ("X", "Z"), axes=(-2,)), "Z", True),
+    )
     n = points.shape[0]
     if images.shape[0] != n:
         raise ValueError(f"X has {n} rows but Z has {images.shape[0]}; each row needs its image")

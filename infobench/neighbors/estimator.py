@@ -61,6 +61,8 @@ class NearestNeighbors(RowsEstimator):
     (array([[0.02 , 0.105]]), array([[1, 2]]))
     """
 
+    _takes_logits = True
+
     def __init__(
         self,
         n_neighbors: int = 5,
@@ -86,8 +88,7 @@ class NearestNeighbors(RowsEstimator):
         at_least_0(self.radius, "radius", finite=False)
         self.__dict__.pop("_index", None)  # a fit that fails leaves no old rows to answer from
         rows = self._checked_rows(X, divergence.domain, fitting=True)
-        if divergence.width is not None:
-            divergence.check(rows, "X")
+        divergence.check(rows[:0], "X")  # for the width, and the kind of rows
         self._index = Index(divergence, rows, algorithm, min(k, rows.shape[0]), eps)
         self.divergence_, self.n_samples_fit_ = divergence, rows.shape[0]
         return self
@@ -186,7 +187,9 @@ class NearestNeighbors(RowsEstimator):
             return self._index.distinct.all_rows(self._index.dtype)
         is_plain = type(X) is np.ndarray and X.dtype.kind == "f" and self._labelled_columns is None
         if not (is_plain and X.shape[1:] == (self.n_features_in_,) and len(X)):
-            return self._checked_rows(X, self.divergence_.domain, fitting=False)
+            queries = self._checked_rows(X, self.divergence_.domain, fitting=False)
+            self.divergence_.check(queries[:0], "X")
+            return queries
         # scikit-learn's validation would take longer than a search.
         queries = as_rows(X, "X")
         self.divergence_.check(queries, "X")

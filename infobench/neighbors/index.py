@@ -1,6 +1,7 @@
 """A searchable set of rows: any method, made complete with copies, ties and infinities."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from infobench.kernels.threads import spans
 from infobench.neighbors.choice import build
 from infobench.neighbors.copies import Distinct
 from infobench.rows.entries import take
-from infobench.rows.inputs import Rows, as_dense, as_sparse, is_sparse
+from infobench.rows.inputs import Rows, as_dense, as_sparse, in_float64, is_logits, is_sparse
 from infobench.search.found import Found
 from infobench.search.heaps import NOBODY
 from infobench.search.pairs import Pairs
@@ -34,7 +35,7 @@ class Index:
         self.divergence, self.count, self.dtype = divergence, rows.shape[0], rows.dtype
         self.distinct = Distinct(rows)
         self._is_sparse = is_sparse(rows)
-        self._dense_width = 0 if self._is_sparse else rows.shape[1]
+        self._dense_width = rows.shape[1] if type(rows) is np.ndarray else 0
         self._settings = algorithm, k, eps
         self._method = build(algorithm, divergence, self.distinct.rows, k, eps)
 
@@ -50,12 +51,16 @@ class Index:
         highest, reach = limits(maximum, dtype, FOR_MATRICES)
         if highest <= limit < reach:  # the largest value is within it, however it is rounded
             limit = reach
-        if not (type(queries) is type(rows) is np.ndarray and queries.dtype == np.float64):
-            queries = (as_sparse if self._is_sparse else as_dense)(queries.astype(np.float64))
-        if not self._is_sparse and queries.flags.writeable:
-            queries = readonly(queries)
         most = min(k, rows.shape[0])
-        values, ids, work, unsure = self._method.search(queries, most, limit, eps)
+        if is_logits(queries) or is_logits(rows):
+            found = by_tiles(Pairs(self.divergence, in_float64(queries), rows), most, limit)
+        else:
+            if not (type(queries) is type(rows) is np.ndarray and queries.dtype == np.float64):
+                queries = (as_sparse if self._is_sparse else as_dense)(queries.astype(np.float64))
+            if not self._is_sparse and queries.flags.writeable:
+                queries = readonly(queries)
+            found = self._method.search(queries, most, limit, eps)
+        values, ids, work, unsure = found
         if np.count_nonzero(unsure):
             again = np.flatnonzero(unsure)
             redone = by_tiles(Pairs(self.divergence, take(queries, again), rows), most, limit)
@@ -66,27 +71,28 @@ class Index:
         return Found(values, ids, work, unsure)
 
     def nearest(self, queries: Rows, k: int, eps: float) -> tuple[np.ndarray, np.ndarray]:
-        if queries.shape[0] <= self._block_size(k):
+        if queries.shape[0] <= self._block_size(k, queries):
             return self.search(queries, k, math.inf, eps)[:2]
         shape = queries.shape[0], k
         require_room((2, *shape), np.float64, _ADVICE)
         values, ids = np.empty(shape), np.empty(shape, np.intp)
-        for block in spans(shape[0], self._block_size(k)):
+        for block in spans(shape[0], self._block_size(k, queries)):
             values[block], ids[block] = self.search(queries[block], k, math.inf, eps)[:2]
         return values, ids
 
     def work(self, queries: Rows, k: int, eps: float) -> np.ndarray:
         """The counts of `Found.work` for the searches that `nearest` makes."""
-        blocks = spans(queries.shape[0], self._block_size(k))
+        blocks = spans(queries.shape[0], self._block_size(k, queries))
         return np.concatenate([self.search(queries[b], k, math.inf, eps).work for b in blocks])
 
     def within(self, queries: Rows, radius: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """How many rows each query has within the radius; all their values; all their numbers."""
         shape = queries.shape[0], self.count
-        return within(lambda i, k: self.search(queries[i], k, radius), shape, self._block_size)
+        block_size = partial(self._block_size, queries=queries)
+        return within(lambda i, k: self.search(take(queries, i), k, radius), shape, block_size)
 
-    def _block_size(self, k: int) -> int:
-        return _ENTRIES_PER_BLOCK // (k + self._dense_width)
+    def _block_size(self, k: int, queries: Rows) -> int:
+        return _ENTRIES_PER_BLOCK // (k + (0 if is_logits(queries) else self._dense_width))
 
 
 def _cap(values: np.ndarray, ids: np.ndarray, highest: float, reach: float) -> None:

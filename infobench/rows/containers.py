@@ -178,11 +178,23 @@ def _from_xarray(array: Any) -> Any:
     return frame
 
 
+def refuse_other_devices(data: Any, name: str) -> None:
+    """NumPy would fail on such an array, or copy it without a word."""
+    place = getattr(data, "device", "cpu")
+    kind = str(getattr(place, "type", None) or getattr(place, "platform", place))
+    if kind in ("cuda", "gpu", "mps", "tpu", "xpu", "meta") or "CUDA" in kind:
+        raise ValueError(
+            f"{name} is on the device {place}, and must be in the host's memory; "
+            "move it with .cpu(), jax.device_get or .get()"
+        )
+
+
 def _from_tensor(tensor: Any, name: str) -> np.ndarray:
+    refuse_other_devices(tensor, name)
     tensor = tensor.detach()
     if tensor.is_floating_point() and tensor.element_size() < 4:  # NumPy has no bfloat16
         tensor = tensor.double()
     try:
         return np.asarray(tensor)
-    except (TypeError, RuntimeError) as error:  # on a GPU, or sparse
+    except (TypeError, RuntimeError) as error:  # a sparse one
         raise ValueError(f"{name} is a tensor that NumPy cannot read: {error}") from None

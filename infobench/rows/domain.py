@@ -11,7 +11,7 @@ import numpy as np
 from infobench.kernels.compile import kernel
 from infobench.kernels.threads import run_tasks, shares
 from infobench.rows.containers import labels_along, refuse_topic_pairs, unwrapped
-from infobench.rows.inputs import Rows, row_spans, row_sums
+from infobench.rows.inputs import Rows, is_logits, row_spans, row_sums
 
 _LARGEST = sys.float_info.max
 _ENTRIES_PER_TASK = 1 << 17, 1 << 22  # at least, and at most
@@ -81,7 +81,9 @@ class Domain:
 
     def check(self, rows: Rows, name: str) -> None:
         """Raise a ValueError that names the first place at which `rows` leave the domain."""
-        if type(rows) is not np.ndarray:
+        if is_logits(rows):
+            rows.check()
+        elif type(rows) is not np.ndarray:
             blocks = row_spans(rows.indptr, _ENTRIES_PER_TASK[0] // 2)
             run_tasks(lambda span: self._check_sparse(rows, name, span), blocks)
         elif rows.size <= 2 * _ENTRIES_PER_TASK[0]:
@@ -117,11 +119,11 @@ class Domain:
 
     def _refuse(self, name: str, row: int | np.integer, column: int | np.integer, x: float) -> None:
         kind = "NaN" if np.isnan(x) else "infinite" if np.isinf(x) else f"{float(x):.6g}"
-        if np.isfinite(x) and x < 0:
-            kind = f"negative ({kind})"
+        kind = f"negative ({kind})" if -math.inf < x < 0 else kind
+        hint = "; if these are logits or log-probabilities, pass infobench.logits(...)"
         raise ValueError(
             f"row {row}, column {column} of {name} is {kind}, "
-            f"but entries must be {self.requirement}"
+            f"but entries must be {self.requirement}{hint if x < 0 and self.is_simplex else ''}"
         )
 
     def _check_sums(self, sums: np.ndarray, name: str, first_row: int) -> None:

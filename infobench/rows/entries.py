@@ -6,7 +6,7 @@ import numpy as np
 
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.threads import run_tasks, shares, spans
-from infobench.rows.inputs import Rows, is_sparse, row_spans
+from infobench.rows.inputs import Rows, as_dense, is_logits, is_sparse, row_spans
 
 _ENTRIES_PER_TASK = 1 << 18
 _NO_COLUMNS = np.empty(0, np.uint32)
@@ -32,6 +32,10 @@ class Entries(NamedTuple):
             )
         return cls(*map(readonly, parts))
 
+    @property
+    def size(self) -> int:
+        return self.values.size
+
     def tasks(self, size: int) -> list[slice]:
         """Spans of rows that hold about `size` entries each."""
         return row_spans(self.bounds, size)
@@ -39,6 +43,8 @@ class Entries(NamedTuple):
 
 def take(rows: Rows, chosen: np.ndarray | slice) -> Rows:
     """Some of the rows, as `Rows`."""
+    if is_logits(rows):
+        return rows[chosen]
     if isinstance(chosen, slice) or len(chosen) * rows.size <= _ENTRIES_PER_TASK * rows.shape[0]:
         return rows[chosen] if is_sparse(rows) else readonly(rows[chosen])
     if not is_sparse(rows):
@@ -69,6 +75,8 @@ def _gather(source: np.ndarray, starts: np.ndarray, bounds: np.ndarray, target: 
 
 def float64_copy(rows: Rows) -> Rows:
     """The rows, in memory of their own."""
+    if is_logits(rows):
+        return rows.copy().astype(np.float64)
     if is_sparse(rows):
         parts = _copy(rows.data, np.float64), _copy(rows.indices, rows.indices.dtype)
         return type(rows)((*parts, rows.indptr.copy()), rows.shape)
@@ -88,7 +96,7 @@ def column_means(rows: Rows) -> np.ndarray:
 
     def sums(span: slice) -> np.ndarray:
         if not is_sparse(rows):
-            return np.einsum("ij->j", rows[span], dtype=np.float64)
+            return np.einsum("ij->j", as_dense(rows[span]), dtype=np.float64)
         stored = slice(rows.indptr[span.start], rows.indptr[span.stop])
         return np.bincount(rows.indices[stored], rows.data[stored], width)
 

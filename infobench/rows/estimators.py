@@ -14,10 +14,14 @@ from infobench.rows.containers import (
 )
 from infobench.rows.domain import Domain
 from infobench.rows.inputs import Rows, as_rows
+from infobench.rows.logits import Logits
 
 
 class RowsEstimator(BaseEstimator):
     """An estimator of dense or sparse rows that lie in a domain."""
+
+    # Otherwise they become probabilities.
+    _takes_logits = False
 
     def _checked_rows(self, X: Any, domain: Domain, *, fitting: bool, name: str = "X") -> Rows:
         """`X` as `Rows`. Fitting records its width and labels, which later input must match."""
@@ -30,9 +34,11 @@ class RowsEstimator(BaseEstimator):
         if not fitting and not (has_names and hasattr(self, "feature_names_in_")):
             X = aligned(self._labelled_columns, X, ("the fitted rows", name), axes=(-1,))
         domain.check_labels(X, name)
+        are_logits = self._takes_logits and type(X) is Logits
+        rows = as_rows(X, name, logits=True) if are_logits else None
         matrix = validate_data(
             self,
-            X,
+            X if rows is None else np.broadcast_to(0.0, rows.shape),
             reset=fitting,
             accept_sparse="csr",
             dtype=[np.float64, np.float32],
@@ -40,7 +46,7 @@ class RowsEstimator(BaseEstimator):
         )
         if fitting:
             self._labelled_columns: Any = X.iloc[:0].copy() if is_labelled(X) else None
-        rows = as_rows(matrix, name)
+        rows = as_rows(matrix, name) if rows is None else rows
         domain.check(rows, name)
         return rows
 

@@ -9,9 +9,11 @@ lazy from scipy.sparse import csr_array
 
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.threads import run_tasks, spans
-from infobench.rows.containers import unwrapped
+from infobench.rows.containers import is_labelled, unwrapped
+from infobench.rows.logits import LogitRows, Logits
 
-# A read-only, C-ordered float matrix, or a CSR array with sorted, distinct, non-zero entries.
+# A read-only, C-ordered float matrix; a CSR array with sorted, distinct, non-zero entries; or,
+# where a function asks for them, `LogitRows`.
 Rows = Any
 _ENTRIES_PER_TASK = 1 << 19
 _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
@@ -25,8 +27,22 @@ def is_sparse(data: Any) -> bool:
     return sparse is not None and sparse.issparse(data)
 
 
-def as_rows(data: Any, name: str) -> Rows:
-    """A matrix as `Rows`. `name` is the argument's, for messages."""
+def is_logits(rows: Rows) -> bool:
+    return type(rows) is LogitRows
+
+
+def as_rows(data: Any, name: str, logits: bool = False) -> Rows:
+    """A matrix as `Rows`. `name` is the argument's, for messages.
+
+    Logits become probabilities, unless the caller takes `logits`.
+    """
+    if logits and type(data) is Logits:
+        if len(data.shape) != 2:
+            raise ValueError(
+                f"{name} must be a matrix with one point a row, but these logits have the shape "
+                f"{data.shape}; reshape their array to (-1, {data.shape[-1]})"
+            )
+        return data.rows(name)
     rows, was_vector = as_rows_or_vector(data, name)
     if was_vector:
         raise ValueError(
@@ -55,18 +71,37 @@ def as_rows_or_vector(data: Any, name: str) -> tuple[Rows, bool]:
     return _settled(array, dtype), was_vector
 
 
+def as_stacked_rows(data: Any, name: str) -> tuple[Rows, tuple[int, ...]]:
+    """Unwrapped data with any leading axes as `Rows` in C order, and the shape of those axes."""
+    if type(data) is Logits:
+        return data.rows(name), data.shape[:-1]
+    has_labels = hasattr(data, "dims") or (type(data) is list and any(map(is_labelled, data)))
+    if not (has_labels or is_sparse(data) or is_labelled(data)):
+        data = as_array(data, name)
+        if data.ndim > 2 and data.shape[-1]:
+            return as_rows(data.reshape(-1, data.shape[-1]), name), data.shape[:-1]
+    rows, was_vector = as_rows_or_vector(data, name)
+    return rows, () if was_vector else rows.shape[:1]
+
+
 def alike(left: Rows, right: Rows, names: tuple[str, str]) -> tuple[Rows, Rows]:
-    """Two sets of rows of one width, in one dtype, both dense or both sparse."""
+    """Two sets of rows of one width, in one dtype, and but for logits of one kind."""
     if left.shape[1] != right.shape[1]:
         raise ValueError(
             f"the lengths differ: {names[0]} has {left.shape[1]} coordinates "
             f"and {names[1]} has {right.shape[1]}"
         )
     if left.dtype != right.dtype:
-        left, right = _settled(left, np.float64), _settled(right, np.float64)
-    if type(left) is not type(right):
+        left, right = in_float64(left), in_float64(right)
+    if type(left) is not type(right) and not (is_logits(left) or is_logits(right)):
         left, right = as_sparse(left), as_sparse(right)
     return left, right
+
+
+def in_float64(rows: Rows) -> Rows:
+    if rows.dtype == np.float64:
+        return rows
+    return rows.astype(np.float64) if is_logits(rows) else _settled(rows, np.float64)
 
 
 def as_sparse(rows: Rows) -> Rows:
@@ -76,6 +111,8 @@ def as_sparse(rows: Rows) -> Rows:
 
 def as_dense(rows: Rows) -> np.ndarray:
     """The same rows as an array. For blocks of bounded size only."""
+    if is_logits(rows):
+        return readonly(rows.expanded()[0])
     return readonly(rows.toarray() if is_sparse(rows) else rows)
 
 

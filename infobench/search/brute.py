@@ -38,8 +38,9 @@ class Brute:
         self._is_group = is_group
         self._divergence, self._rows, (n, width) = divergence, rows, rows.shape
         self._inverted = self.filter = None
-        if is_sparse(rows):
-            self._inverted = InvertedRows(divergence, rows) if divergence.sparse_sum else None
+        if type(rows) is not np.ndarray:
+            if is_sparse(rows) and divergence.sparse_sum:
+                self._inverted = InvertedRows(divergence, rows)
             return
         self.rates, self._spare = rates_for(divergence, width), 0.0
         # Values crowd together as rows get longer; among few rows a sharper bracket then pays.

@@ -14,7 +14,7 @@ from infobench.divergences.record import Divergence
 from infobench.kernels.compile import readonly
 from infobench.kernels.threads import run_tasks
 from infobench.rows.entries import take
-from infobench.rows.inputs import Rows, as_rows, is_sparse
+from infobench.rows.inputs import Rows, in_float64, is_logits, is_sparse
 from infobench.search.dense_centres import DenseCentreFilter
 from infobench.search.found import CROWDED, NOWHERE
 from infobench.search.heaps import NOBODY
@@ -98,6 +98,8 @@ class NearestCentre:
 
     @cached_property
     def _filter(self) -> CentreFilter | None:
+        if is_logits(self._rows):
+            return None
         kind = SparseCentreFilter if is_sparse(self._rows) else DenseCentreFilter
         return kind.of(self._divergence, self._rows)
 
@@ -109,6 +111,5 @@ class NearestCentre:
         return len(centres) * (self._rows.size + 8 * self._rows.shape[0]) <= _FEW_TERMS
 
     def _by_tiles(self, *sides: Rows) -> np.ndarray:
-        rows, centres = (as_rows(side.astype(np.float64, copy=False), "X") for side in sides)
-        ids = by_tiles(Pairs(self._divergence, rows, centres), 1).ids[:, 0]
+        ids = by_tiles(Pairs(self._divergence, *map(in_float64, sides)), 1).ids[:, 0]
         return np.where(ids == NOBODY, NOWHERE, ids)

@@ -25,9 +25,13 @@ class Pairs:
     def __init__(self, divergence: Divergence, queries: Rows, rows: Rows) -> None:
         self.divergence, self.queries, self.rows = divergence, queries, rows
 
+    @property
+    def _are_mixed(self) -> bool:
+        return type(self.rows) is np.ndarray and is_sparse(self.queries)
+
     @cached_property
     def alike_rows(self) -> Rows:
-        return as_sparse(self.rows) if is_sparse(self.queries) else self.rows
+        return as_sparse(self.rows) if self._are_mixed else self.rows
 
     @cached_property
     def from_zero(self) -> np.ndarray:
@@ -47,8 +51,7 @@ class Pairs:
 
     @property
     def _skips_zeros(self) -> bool:
-        is_mixed = is_sparse(self.queries) and not is_sparse(self.rows)
-        return is_mixed and self.divergence.term is not None
+        return self._are_mixed and self.divergence.term is not None
 
     def __call__(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         """Those values by the quickest way, whose rounding may part equal ones."""

@@ -12,7 +12,7 @@ from infobench.rows.containers import (
     aligned,
     unwrapped,
 )
-from infobench.rows.inputs import Rows, alike, as_rows, is_sparse
+from infobench.rows.inputs import Rows, alike, as_rows, is_logits, is_sparse
 from infobench.tiles.tile import Tile
 from infobench.tiles.walk import over_tiles, tile_source, walk
 
@@ -26,7 +26,7 @@ def pairwise(
 
     Parameters
     ----------
-    X, Y : matrices, dense or scipy.sparse
+    X, Y : matrices, dense or scipy.sparse, or logits
         One point a row. Y defaults to X.
     divergence : str or Divergence
         Required.
@@ -53,11 +53,11 @@ def pairwise(
     divergence = catalogue.divergence(divergence)
     X, Y = unwrapped(X, "X"), None if Y is X else Y
     divergence.domain.check_labels(X, "X")
-    left = right = as_rows(X, "X")
+    left = right = as_rows(X, "X", logits=True)
     if Y is not None:
         Y = aligned(X, Y, ("X", "Y"), axes=(-1,))
         divergence.domain.check_labels(Y, "Y")
-        left, right = alike(left, as_rows(Y, "Y"), ("X", "Y"))
+        left, right = alike(left, as_rows(Y, "Y", logits=True), ("X", "Y"))
     result = _destination(out, (left.shape[0], right.shape[0]), left, right)
     divergence.check(left, "X")
     if right is not left:
@@ -118,7 +118,7 @@ def pdist(X: Any, divergence: str | Divergence, *, out: Any = None) -> np.ndarra
             "infobench.pairwise gives both directions"
         )
     divergence.domain.check_labels(X, "X")
-    rows = as_rows(X, "X")
+    rows = as_rows(X, "X", logits=True)
     n = rows.shape[0]
     result = _destination(out, (n * (n - 1) // 2,), rows, rows)
     divergence.check(rows, "X")
@@ -154,6 +154,7 @@ def _destination(out: Any, shape: tuple[int, ...], X: Rows, Y: Rows) -> np.ndarr
         raise ValueError(f"out must be {X.dtype}, as the result is; got {out.dtype}")
     if not out.flags.writeable:
         raise ValueError("out is read-only")
-    if any(np.may_share_memory(out, rows.data if is_sparse(rows) else rows) for rows in (X, Y)):
+    stored = (x.source.values if is_logits(x) else x.data if is_sparse(x) else x for x in (X, Y))
+    if any(np.may_share_memory(out, array) for array in stored):
         raise ValueError("out overlaps an input, which it would overwrite")
     return out

@@ -8,8 +8,9 @@ import numpy as np
 from infobench.divergences.record import Divergence
 from infobench.kernels import costs
 from infobench.kernels.threads import run_tasks, spans
-from infobench.rows.inputs import Rows, as_sparse, is_sparse
+from infobench.rows.inputs import Rows, as_sparse, is_logits, is_sparse
 from infobench.tiles.dense import DenseTiles, FactoredTiles
+from infobench.tiles.logits import LogitTiles
 from infobench.tiles.sparse import SparseTiles
 from infobench.tiles.tile import Source, Tile
 
@@ -22,12 +23,25 @@ def tile_source(divergence: Divergence, X: Rows, Y: Rows, in_place: bool = False
 
     Tiles that are written `in_place`, into a whole matrix, can be larger.
     """
+    if is_logits(X) or is_logits(Y):
+        return LogitTiles(divergence, X, Y, _whole_matrix)
     if divergence.factor is not None:
         return FactoredTiles(divergence, X, Y, in_place)
     if divergence.sparse_sum is None or not (is_sparse(X) or _mostly_zero(divergence, X, Y)):
         return DenseTiles(divergence, X, Y, in_place)
     left = as_sparse(X)
     return SparseTiles(divergence, left, left if X is Y else as_sparse(Y))
+
+
+def _whole_matrix(divergence: Divergence, X: np.ndarray, Y: np.ndarray) -> np.ndarray:
+    source, out = tile_source(divergence, X, Y, in_place=True), np.empty((len(X), len(Y)))
+
+    def fill(tile: Tile) -> None:
+        source.fill(tile, out, tile.rows.start, tile.columns.start)
+
+    for _ in over_tiles([source], out.shape, fill):
+        pass
+    return out
 
 
 def _mostly_zero(divergence: Divergence, X: np.ndarray, Y: np.ndarray) -> bool:
