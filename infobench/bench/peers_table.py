@@ -26,6 +26,7 @@ HEADLINES = {
     "neighbors[kl-128]": "Exact KL neighbours, 128 bins",
     "neighbors_among_few_long_rows[512x50257]": "Exact KL neighbours, few long rows",
     "neighbors_js": "Exact Jensen–Shannon neighbours",
+    "paired_logits[kl]": "KL from float32 logits, row by row",
     "kl_kmeans[d128-k64]": "KL k-means (theirs is Euclidean)",
     "read_100_mb[shares]": "Reading a 100 MB table",
 }

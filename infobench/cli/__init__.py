@@ -5,7 +5,7 @@ Commands import their work lazily, so that `--help` is prompt.
 
 import typer
 
-from infobench.cli import bench, files, studies, sweeps
+from infobench.cli import bench, files, paired, studies, sweeps
 
 app = typer.Typer(
     help="Information distances, and tests of their theory.",
@@ -22,6 +22,7 @@ app.command()(studies.fit)
 app.command()(studies.compare)
 app.command()(bench.bench)
 app.command()(files.pairwise)
+app.command()(paired.paired)
 app.command()(files.neighbors)
 app.command()(files.cluster)
 app.command()(files.project)

@@ -88,12 +88,11 @@ def _kl_term(p: Lanes, q: Lanes, gap: Lanes | None = None) -> Lanes:
     return where(p == 0.0, abs(q), where(q == 0.0, math.inf, value))
 
 
-def _kl_in_logs(r: Lanes) -> tuple[Lanes, None]:
-    size = abs(r)
-    kept, lost = decay(size)
-    close = r * r * exp_remainder(-r) * where(r > 0.0, 1.0, kept)
-    far = where(r > 0.0, size - lost, fma(-kept, minimum(size, 300.0), lost))
-    return where(size < 0.35, close, far), None
+def _kl_in_logs(r: Lanes, kept: Lanes, _: Lanes) -> tuple[Lanes, None]:
+    """p·(r − 1 + e⁻ʳ), for max(p, q) = 1."""
+    p, q = where(r > 0.0, 1.0, kept), where(r > 0.0, kept, 1.0)
+    far = fma(p, maximum(r, -300.0), q - p)
+    return where(abs(r) < 0.35, p * (r * r) * exp_remainder(-r), far), None
 
 
 def _x_log_x(x: np.ndarray) -> np.ndarray:

@@ -26,7 +26,7 @@ from infobench.divergences.ratios import ratio_forms
 from infobench.divergences.record import Divergence
 from infobench.divergences.sums import TermSum
 from infobench.kernels.bisection import bisect
-from infobench.kernels.elementary import decay, log_ratio, mean_decay, times_exp
+from infobench.kernels.elementary import log_ratio, mean_decay, times_exp
 from infobench.kernels.lanes import Lanes, fma, maximum, minimum, rarely, where
 from infobench.kernels.pointwise import Pointwise
 from infobench.kernels.user_functions import UserFunction
@@ -257,12 +257,12 @@ def f_divergence(
         result = where(p == 0.0, q * price_of_q, where(q == 0.0, p * price_of_p, result))
         return where((p == q) | (result < 0.0), 0.0, result)
 
-    def in_logs(r: Lanes) -> tuple[Lanes, Lanes]:
+    def in_logs(r: Lanes, _: Lanes, lost: Lanes) -> tuple[Lanes, Lanes]:
         """The term at the nearest ratio that floats have, moved to the true one by its power."""
         size = abs(r)
         smaller = minimum(times_exp(r.like(1.0), -size), 1 - EPSILON)
         value = term(where(r > 0.0, 1.0, smaller), where(r > 0.0, smaller, 1.0))
-        moved = times_exp(value, near_one.power * log_ratio(decay(size)[1], 1.0 - smaller))
+        moved = times_exp(value, near_one.power * log_ratio(lost, 1.0 - smaller))
         is_far = (size > 700.0) | ~(value < math.inf)
         factor, growth = tail(r)
         factor = where(is_far, factor, where(size < 1e-4, where(size > 0.0, moved, 0.0), value))

@@ -24,7 +24,6 @@ from infobench.divergences.sums import TermSum
 from infobench.kernels.elementary import (
     LN2,
     QUICK_LOG2_ERROR,
-    decay,
     log,
     log_ratio,
     quick_log2,
@@ -58,9 +57,8 @@ def _js_term(p: Lanes, q: Lanes) -> Lanes:
     return where(low > 0.0, value, abs(high) * (LN2 / 2))
 
 
-def _js_in_logs(r: Lanes) -> tuple[Lanes, None]:
+def _js_in_logs(r: Lanes, kept: Lanes, lost: Lanes) -> tuple[Lanes, None]:
     size = minimum(abs(r), 300.0)
-    kept, lost = decay(size)
     close = 0.25 * _js_series(lost, lost / (1.0 + kept), 0.2, terms_for(r, 4, 8))
     # ln(2/(1 + kept)) is twice the inverse tanh of this.
     x = lost / (3.0 + kept)
@@ -152,8 +150,7 @@ def _triangular_term(p: Lanes, q: Lanes) -> Lanes:
     return where(p == q, 0.0, (p - q) * ((p - q) / (p + q)))
 
 
-def _triangular_in_logs(r: Lanes) -> tuple[Lanes, None]:
-    kept, lost = decay(abs(r))
+def _triangular_in_logs(r: Lanes, kept: Lanes, lost: Lanes) -> tuple[Lanes, None]:
     return lost * lost / (1.0 + kept), None
 
 
@@ -192,8 +189,8 @@ def _total_variation_term(p: Lanes, q: Lanes) -> Lanes:
     return 0.5 * abs(p - q)
 
 
-def _total_variation_in_logs(r: Lanes) -> tuple[Lanes, None]:
-    return 0.5 * decay(abs(r))[1], None
+def _total_variation_in_logs(r: Lanes, kept: Lanes, lost: Lanes) -> tuple[Lanes, None]:
+    return 0.5 * lost, None
 
 
 def _absolute_step(total: Lanes, p: Lanes, q: Lanes, _: Lanes) -> Lanes:
@@ -227,9 +224,9 @@ def _hellinger_term(p: Lanes, q: Lanes) -> Lanes:
     return _root_gap(p, q) * _root_gap(p, q)
 
 
-def _hellinger_in_logs(r: Lanes) -> tuple[Lanes, None]:
-    lost = decay(0.5 * abs(r))[1]
-    return lost * lost, None
+def _hellinger_in_logs(r: Lanes, kept: Lanes, lost: Lanes) -> tuple[Lanes, None]:
+    gap = lost / (1.0 + sqrt(kept))
+    return gap * gap, None
 
 
 def _root(x: Lanes, _: Lanes) -> Lanes:
@@ -274,8 +271,8 @@ def _jeffreys_term(p: Lanes, q: Lanes) -> Lanes:
     return abs((p - q) * log_ratio(p, q))
 
 
-def _jeffreys_in_logs(r: Lanes) -> tuple[Lanes, None]:
-    return abs(r) * decay(abs(r))[1], None
+def _jeffreys_in_logs(r: Lanes, kept: Lanes, lost: Lanes) -> tuple[Lanes, None]:
+    return abs(r) * lost, None
 
 
 def _x_log_x(x: Lanes, _: Lanes) -> Lanes:
@@ -303,8 +300,7 @@ def _chi_square_term(p: Lanes, q: Lanes) -> Lanes:
     return where(p == q, 0.0, (p - q) * lift * ((p - q) / (abs(q) * lift)))
 
 
-def _chi_square_in_logs(r: Lanes) -> tuple[Lanes, Lanes]:
-    lost = decay(abs(r))[1]
+def _chi_square_in_logs(r: Lanes, kept: Lanes, lost: Lanes) -> tuple[Lanes, Lanes]:
     return where(r == math.inf, r, lost * lost), where(r < math.inf, maximum(r, 0.0), 0.0)
 
 

@@ -11,7 +11,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from infobench.kernels.elementary import times_exp
+from infobench.kernels.elementary import decay, times_exp
 from infobench.kernels.lanes import Lanes
 from infobench.kernels.pointwise import Pointwise
 
@@ -23,8 +23,9 @@ _FAR = np.array([200.0, 400.0, 800.0])
 
 @dataclass(frozen=True)
 class LogForm:
-    """`formula(r, *parameters)` is g, accurate for every r, infinite ones too.
+    """`formula(r, kept, lost, *parameters)` is g, accurate for every r, infinite ones too.
 
+    `kept` is min(p, q)/max(p, q), though never quite 0, and `lost` is 1 − kept.
     The record's link turns Σ max(p, q)·g(r) into the divergence.
     """
 
@@ -56,7 +57,7 @@ def _slope(near: float, middle: float, far: float) -> float | None:
 @cache
 def _weighted(formula: UnitTerm) -> Callable[..., Lanes]:
     def term(level: Lanes, r: Lanes, *parameters: Lanes) -> Lanes:
-        factor, growth = formula(r, *parameters)
+        factor, growth = formula(r, *decay(abs(r)), *parameters)
         return times_exp(factor, level if growth is None else level + growth)
 
     term.__qualname__, term.__module__ = f"weighted{formula.__qualname__}", formula.__module__

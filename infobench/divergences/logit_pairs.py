@@ -22,16 +22,18 @@ _ENTRIES_AT_ONCE = 1 << 15
 _NEAR = {np.dtype("f4"): 1e-9, np.dtype("f8"): 0.03}
 # A root's link is taken at this sum, and scaled from there.
 _TINY_SUM = 1e-200
-_LOWEST = float(np.finfo(np.float64).min)
+_FLOAT64, _LOWEST = np.dtype(np.float64), float(np.finfo(np.float64).min)
 
 
 def of_logit_pairs(form: LogForm, link: Link | None, X: Rows, Y: Rows) -> np.ndarray:
     """The values of the pairs of rows in the same place."""
-    values = np.full(X.shape[0], math.nan)
+    values, pending = np.empty(X.shape[0]), np.arange(X.shape[0])
     if is_logits(X) and is_logits(Y) and X.source.temperature == Y.source.temperature:
-        sums = quick_sums(form, X, Y)
-        values = np.where(sums > 0, link.function(sums, 1.0), sums) if link else sums
-    pending = np.flatnonzero(np.isnan(values))
+        for dtype in sorted({X.dtype if form.has_float32 else _FLOAT64, _FLOAT64}):
+            sums = quick_sums(form, X[pending], Y[pending], dtype)
+            values[pending] = np.where(sums > 0, link.function(sums, 1.0), sums) if link else sums
+            if not len(pending := np.flatnonzero(np.isnan(values))):
+                return values
 
     def fill(span: slice) -> None:
         values[pending[span]] = _carefully(form, link, X[pending[span]], Y[pending[span]])

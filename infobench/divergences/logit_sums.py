@@ -7,7 +7,7 @@ the terms. A pair for which cancellation or underflow could matter gets NaN.
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -18,23 +18,36 @@ from numba.core import cgutils
 from infobench.divergences.log_forms import LogForm, UnitTerm
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.double_double import two_sum
-from infobench.kernels.elementary import LONGEST_DECAY, decay, log_ratio
-from infobench.kernels.lanes import FLOAT_TYPES, Lanes, Variable, maximum, row_pointer, where
+from infobench.kernels.elementary import LN2, LONGEST_DECAY, decay, exp_remainder, log_ratio, raised
+from infobench.kernels.lanes import (
+    FLOAT_TYPES,
+    Lanes,
+    Variable,
+    fma,
+    maximum,
+    minimum,
+    row_pointer,
+    where,
+)
 from infobench.kernels.routines import address_of, call_routine, prefetch, routine
 from infobench.kernels.widening import lanes_of, row_loader
 from infobench.rows.logits import LogitRows, load_row
 
 # Vectors are summed in runs of so many, and the runs in float64.
-_RUN = 32
-# δ may be so many times as large as ln(p/q) is, on average.
+_RUN = 64
+# ln(Zp/Zq) may be so many times as large as ln(p/q) is on average.
 _MOST_CANCELLED = 16.0
-# The least sum that underflow in its terms leaves accurate.
-_LEAST_SUM = {np.dtype("f4"): 1e-26, np.dtype("f8"): 1e-280}
+# The least sum that is trusted. Smaller ones come from entries so deep that their depth's rounding
+# matters, or that were raised to exp(−LONGEST_DECAY).
+_LEAST_SUM = {np.dtype("f4"): 1e-14, np.dtype("f8"): 1e-100}
+# Weights are so many bits larger, since subnormal products are slow on some processors.
+_HEADROOM = 50
+# Weights whose logarithms are nearer than this are subtracted by a series.
+_CLOSE = 0.35
 
 
-def quick_sums(form: LogForm, X: LogitRows, Y: LogitRows) -> np.ndarray:
+def quick_sums(form: LogForm, X: LogitRows, Y: LogitRows, dtype: np.dtype) -> np.ndarray:
     """Σ term for each pair of rows in the same place, or NaN."""
-    dtype = X.dtype if form.has_float32 else np.dtype(np.float64)
     width, lanes = X.shape[1], lanes_of(dtype)
     loaders = (row_loader(rows.source.stored, dtype).address for rows in (X, Y))
     passes = _passes(form.formula, len(form.parameters), dtype).address
@@ -86,61 +99,80 @@ def _emit(
     def spread(scalar: Lanes) -> Lanes:
         return Lanes.splat(builder, builder.fptrunc(scalar.total(), FLOAT_TYPES[dtype]), width)
 
-    def totals(parts: int, step: Callable[[ir.Value], list[Lanes]]) -> list[Lanes]:
-        """The sums over all coordinates of what `step` gives, each in a lane of its own."""
+    def totals(*steps: tuple[int, Callable[[ir.Value], list[Lanes]]]) -> list[Lanes]:
+        """The sums over all coordinates of the so many parts that each step gives.
+
+        Each step has its own loop over a run, so that its constants fit in the registers.
+        """
         zero = Lanes.splat(builder, FLOAT_TYPES[dtype](0.0), width)
-        sums = [Variable(zero.widened()) for _ in range(parts)]
+        sums = [[Variable(zero.widened()) for _ in range(parts)] for parts, _ in steps]
         with cgutils.for_range_slice(builder, index(0), count, index(_RUN * width)) as (first, _):
             end = builder.add(first, index(_RUN * width))
             end = builder.select(builder.icmp_signed("<", end, count), end, count)
-            runs = [Variable(zero) for _ in range(parts)]
-            with cgutils.for_range_slice(builder, first, end, index(width)) as (k, _):
-                for run, part in zip(runs, step(k), strict=True):
-                    run.set(run.get() + part)
-            for total, run in zip(sums, runs, strict=True):
-                total.set(total.get() + run.get().widened())
-        return [Lanes.splat(builder, total.get().total(), 1) for total in sums]
+            for own, (_, step) in zip(sums, steps, strict=True):
+                runs = [Variable(zero) for _ in own]
+                with cgutils.for_range_slice(builder, first, end, index(width)) as (k, _):
+                    for run, part in zip(runs, step(k), strict=True):
+                        run.set(run.get() + part)
+                for total, run in zip(own, runs, strict=True):
+                    total.set(total.get() + run.get().widened())
+        return [Lanes.splat(builder, total.get().total(), 1) for own in sums for total in own]
 
     top_a, top_b, _, coldness, *parameters = (
         spread(Lanes.load(builder, numbers, place, 1)) for place in range(4 + parameter_count)
     )
-    reference = two_sum(top_a, -top_b)
+    offset, lowest = two_sum(top_a, -top_b), float(np.finfo(dtype).min)
+    deepest, rate = -longest / coldness, coldness * (1 / LN2)
 
-    def normalise(k: ir.Value) -> list[Lanes]:
+    def subtract(k: ir.Value) -> list[Lanes]:
         a, b = (Lanes.load(builder, line, k, width) for line in lines[:2])
         gap, error = two_sum(a, -b)
-        delta = ((gap - reference[0]) + (error - reference[1])) * coldness
-        delta = where(abs(gap) < math.inf, delta, where(gap == gap, gap, 0.0))
-        depth = -maximum(a - top_a, b - top_b) * coldness
-        larger, (kept, lost) = where(depth < longest, decay(depth)[0], 0.0), decay(abs(delta))
-        is_left, smaller, apart = delta > 0.0, larger * kept, larger * lost
-        powers = [where(is_left, larger, smaller), where(is_left, smaller, larger)]
-        for line, value in zip(lines, [*powers, delta], strict=True):
-            value.store(line, k)
-        return [*powers, where(is_left, apart, -apart), apart]
+        # Where an entry is masked the error is NaN, and where both are the gap is.
+        delta = ((gap - offset[0]) + (maximum(error, lowest) - offset[1])) * coldness
+        where(gap == gap, delta, 0.0).store(lines[2], k)
+        return []
 
-    z_a, z_b, excess, before = totals(4, normalise)
-    shift, scales = spread(log_ratio(z_a, z_b, excess)), [spread(1.0 / z) for z in (z_a, z_b)]
+    def weigh(line: ir.Value, top: Lanes, k: ir.Value) -> list[Lanes]:
+        depth = maximum(Lanes.load(builder, line, k, width) - top, deepest)
+        weight = raised(depth, rate, _HEADROOM)
+        weight.store(line, k)
+        return [weight]
+
+    def compare(k: ir.Value) -> list[Lanes]:
+        p, q, delta = (Lanes.load(builder, line, k, width) for line in lines)
+        return [where(abs(delta) < _CLOSE, q * _rise(delta), p - q)]
+
+    weights = [(1, partial(weigh, *side)) for side in zip(lines, (top_a, top_b), strict=False)]
+    z_a, z_b, excess = totals((0, subtract), *weights, (1, compare))
+    log_excess = log_ratio(z_a, z_b, excess)
+    shift, scale = spread(log_excess), spread(z_b / z_a)
 
     def add_terms(k: ir.Value) -> list[Lanes]:
         for row in following:  # the next pair comes from memory meanwhile
             for byte in range(0, width * dtype.itemsize, 64):
                 start = builder.add(row, index(byte))
                 prefetch(builder, row_pointer(builder, start, itemsize, k))
-        a, b, delta = (Lanes.load(builder, line, k, width) for line in lines)
-        r = delta - shift
-        larger, (unit, growth) = (
-            where(r > 0.0, a * scales[0], b * scales[1]),
-            formula(r, *parameters),
-        )
+        a, q, delta = (Lanes.load(builder, line, k, width) for line in lines)
+        p, r = a * scale, delta - shift
+        larger = maximum(p, q)
+        kept = minimum(p, q) / larger
+        # The minimum matters only for entries that were raised, whose terms must not vanish.
+        lost = where(abs(r) < _CLOSE, -_rise(-abs(r)), 1.0 - minimum(kept, 0.75))
+        unit, growth = formula(r, kept, lost, *parameters)
         if growth is not None:
             unit = where(growth < longest, unit / decay(growth)[0], math.inf)
-        return [larger * unit, unit, larger * decay(abs(r))[1]]
+        return [larger * unit, unit, larger * minimum(abs(r), 1.0)]
 
-    total, unweighted, after = totals(3, add_terms)
+    total, unweighted, after = totals((3, add_terms))
+    total = total / z_b
     builder.store(total.total(), builder.gep(numbers, [index(2)]))
-    # Each entry that was flushed to 0 took at most exp(−longest) times its unit term with it.
-    lost = unweighted * (math.exp(-longest) / float(np.finfo(dtype).eps))
-    is_sure = (total > lost + _LEAST_SUM[dtype]) & (total < math.inf)
-    is_sure = is_sure & (before <= _MOST_CANCELLED * after * maximum(z_a, z_b))
-    return builder.zext((is_sure | ((before == 0.0) & (unweighted == 0.0))).any(), index)
+    # Each entry that was raised added at most exp(−longest) times its unit term.
+    added = unweighted * (math.exp(-longest) / float(np.finfo(dtype).eps))
+    is_sure = (total > added + _LEAST_SUM[dtype]) & (total < math.inf)
+    is_sure = is_sure & (abs(log_excess) * z_b <= _MOST_CANCELLED * after)
+    return builder.zext((is_sure | ((after == 0.0) & (log_excess == 0.0))).any(), index)
+
+
+def _rise(x: Lanes) -> Lanes:
+    """eˣ − 1, for |x| < `_CLOSE`."""
+    return fma(x * x, exp_remainder(x), x)

@@ -67,9 +67,8 @@ def _shape(first: Lanes, order: Lanes) -> tuple[Lanes, Lanes]:
     return first * first * _divided_difference(top - middle, middle - bottom), top
 
 
-def _power_in_logs(
-    r: Lanes, order: Lanes, _: Lanes, at_zero_p: Lanes, at_zero_q: Lanes
-) -> tuple[Lanes, Lanes]:
+def _power_in_logs(r: Lanes, kept: Lanes, lost: Lanes, *parameters: Lanes) -> tuple[Lanes, Lanes]:
+    order, _, at_zero_p, at_zero_q = parameters
     first = minimum(maximum(r, -1e150), 1e150)  # whose square is in range
     shape, top = _shape(first, order)
     # Only at the orders 0 and 1 does the factor go on growing, in step with r.

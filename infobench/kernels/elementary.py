@@ -168,6 +168,16 @@ def decay(x: Lanes) -> tuple[Lanes, Lanes]:
 LONGEST_DECAY = {np.dtype("f4"): 80.0, np.dtype("f8"): 300.0}
 
 
+def raised(x: Lanes, rate: Lanes, bits: int) -> Lanes:
+    """2^(x·rate + bits), which must be a normal float. It inherits the rounding of `rate`."""
+    kind = np.finfo(x.dtype)
+    shift = 1.5 * 2.0**kind.nmant + bits
+    shifted = fma(x, rate, shift)
+    rest = fma(x, rate, shift - shifted)
+    power = series(rest, lambda k: LN2**k / math.factorial(k), (-0.5, 0.5), terms_for(x, 6, 12))
+    return (power.bits() + (shifted.bits() << kind.nmant)).from_bits()
+
+
 def mean_decay(x: Lanes) -> Lanes:
     """(1 − e⁻ˣ)/x for x ≥ 0."""
     return where(x > 1e-100, decay(x)[1] / x, 1.0)

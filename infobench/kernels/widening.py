@@ -14,8 +14,7 @@ from infobench.kernels.routines import routine
 
 
 def lanes_of(dtype: np.dtype) -> int:
-    """Two registers, which hide each other's latency."""
-    return 2 * register_bytes() // dtype.itemsize
+    return register_bytes() // dtype.itemsize
 
 
 @cache

@@ -184,6 +184,7 @@ def test_ordinary_logits_stay_on_the_quick_ways(monkeypatch):
         for B in (A[::-1], A.astype(ml_dtypes.bfloat16), A + np.float32(1e4), A):
             assert np.isfinite(ib.divergence(name)(ib.logits(A, 2), ib.logits(B, 2))).all()
     monkeypatch.setattr(logit_pairs, "quick_sums", None)
+    A[:, 10:50] += 20 * np.eye(40)  # cold rows that peak in one place would be close
     assert np.isfinite(ib.pairwise(ib.logits(A[:20], 0.01), ib.logits(A[20:], 0.01), "kl")).all()
 
 
