@@ -16,7 +16,7 @@ from infobench.bench.suite import BenchError, NothingSelected, Results, Selectio
 from infobench.kernels.lanes import register_bytes
 from infobench.kernels.threads import thread_count
 
-_PEERS = ("scikit-learn", "jax", "fastjsd", "faiss-cpu")
+_PEERS = ("scikit-learn", "jax", "fastjsd", "faiss-cpu", "torch")
 # Some machines set these. They slow a current OpenBLAS, and can speed up an old one.
 _BLAS_SETTINGS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 

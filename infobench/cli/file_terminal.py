@@ -60,7 +60,7 @@ class Terminal:
         print(line.encode(stream.encoding, "replace").decode(stream.encoding), file=stream)
 
     def read(self, source: Source, divergence: Divergence) -> Samples:
-        return self._prepare(source, self._load(source), divergence)
+        return self._prepare(source, self.load(source), divergence)
 
     def read_with_queries(
         self, source: Source, path: Path | None, divergence: Divergence
@@ -68,13 +68,13 @@ class Terminal:
         if path is None:
             return self.read(source, divergence).table, None
         asking = replace(source, file=path)
-        table, queries = self._load(source), self._load(asking, lenient=True)
+        table, queries = self.load(source), self.load(asking, lenient=True)
         # Smoothing depends on the number of features, so that is settled first.
         table, queries = completed(table, queries), completed(queries, table)
         table = self._prepare(source, table, divergence).table
         return table, matched(self._prepare(asking, queries, divergence).table, table)
 
-    def _load(self, source: Source, lenient: bool = False) -> Table:
+    def load(self, source: Source, lenient: bool = False) -> Table:
         self.progress("Reading", 0, None)
         given: dict[str, Any] = asdict(source) | {"lenient": lenient}
         options = Options(**{field.name: given[field.name] for field in fields(Options)})

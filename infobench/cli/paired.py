@@ -1,6 +1,6 @@
 """The command `paired`."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,13 +9,12 @@ from typer import Argument, Option
 
 import infobench as ib
 from infobench.cli.file_options import Source, reads_a_file
-from infobench.cli.file_terminal import terminal
+from infobench.cli.file_terminal import Terminal, terminal
 from infobench.cli.files import DivergenceName, Out
 lazy from infobench.analyses import paired as pairing
 lazy from infobench.analyses.output import TABLE_SUFFIXES, destination
 lazy from infobench.analyses.samples import describe
-lazy from infobench.tables.reading import load_table
-lazy from infobench.tables.table import Options
+lazy from infobench.tables.table import Table
 
 
 @reads_a_file
@@ -68,8 +67,7 @@ def paired(
             screen.say(line, err=target is None)
 
 
-def _as_written(screen: Any, source: Source) -> Any:
-    known = {field.name for field in fields(Options)} & vars(source).keys()
-    table = load_table(source.file, Options(**{name: getattr(source, name) for name in known}))
+def _as_written(screen: Terminal, source: Source) -> Table:
+    table = screen.load(source)
     screen.say(describe(source.file, table))
     return table
