@@ -99,7 +99,7 @@ def test_the_first_bad_row_is_named_in_a_large_matrix():
         (np.array([1j, 0]), "real numbers"),
         (np.ma.array([1, 0], mask=[0, 1]), r"p\[1\] is masked"),
         (0.5, "vector or a matrix"),
-        (np.ones((1, 1, 2)), "vector or a matrix"),
+        (np.full((1, 2, 2), 0.5), "broadcast"),
         (np.array([]), "no coordinates"),
         (np.eye(2), "2 rows and q has 3.*pairwise"),
     ],
@@ -107,6 +107,11 @@ def test_the_first_bad_row_is_named_in_a_large_matrix():
 def test_bad_shapes_and_types_are_named(p, message):
     with pytest.raises(ValueError, match=message):
         ib.js(p, np.full((3, 2), 0.5))
+
+
+def test_a_matrix_takes_no_leading_axes():
+    with pytest.raises(ValueError, match="vector or a matrix"):
+        ib.pairwise(np.full((1, 1, 2), 0.5), divergence="js")
 
 
 def test_labels_are_matched_and_never_paired_by_position():
