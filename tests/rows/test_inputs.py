@@ -99,7 +99,7 @@ def test_the_first_bad_row_is_named_in_a_large_matrix():
         (np.array([1j, 0]), "real numbers"),
         (np.ma.array([1, 0], mask=[0, 1]), r"p\[1\] is masked"),
         (0.5, "vector or a matrix"),
-        (np.full((1, 2, 2), 0.5), "broadcast"),
+        (np.full((1, 2, 2), 0.5), "1 × 2 rows and q has 3"),
         (np.array([]), "no coordinates"),
         (np.eye(2), "2 rows and q has 3.*pairwise"),
     ],
