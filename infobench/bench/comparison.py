@@ -1,200 +1,171 @@
-"""The working tree against a commit, in interleaved processes."""
+"""Two trees against each other, in rounds that go on only for the benchmarks still in doubt."""
 
-import json
-import shutil
 import statistics
-import subprocess
-import tempfile
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from filecmp import cmp
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from infobench.bench.statistics import Judgement, judge
-from infobench.bench.suite import BenchError, Selection, benchmark_name, git, pytest_process
+from infobench.bench.repository import Commit
+from infobench.bench.sides import Sample, one_round
+from infobench.bench.statistics import LEAST_RATIOS, THRESHOLD, Judgement, judge
+from infobench.bench.suite import Suite, names_of
+from infobench.bench.trees import CannotRun, Tree
 
-# Verdicts are drawn after this many pairs of processes; inconclusive benchmarks go on.
-LOOKS = (4, 7, 12)
-_SECONDS_PER_ROUND = 0.15
+BUDGET_SECONDS = 280
+MOST_ROUNDS = 40
+# A benchmark's seconds of turns in a round. They grow with the rounds that it has needed.
+_FIRST_SHARE, _LARGEST_SHARE = 0.06, 0.5
+_RIVALS = 5  # while so many are in doubt, none may take more than its part of the budget
 _MEMORY = " (peak memory)"
 _LEAST_BYTES = 1 << 23  # smaller peaks are the allocator's own doing
+
+
+class Rule(NamedTuple):
+    """After `budget` seconds, only what looks slower is measured further."""
+
+    threshold: float = THRESHOLD
+    budget: float = BUDGET_SECONDS
+    is_settled: Callable[[Judgement], bool] = lambda found: found.verdict != "inconclusive"
 
 
 class Change(NamedTuple):
     """`verdict` is a judgement's, or "added", "vanished", "skipped" or "failed"."""
 
     name: str
+    id: str
     verdict: str
     judgement: Judgement | None = None
     remark: str = ""
+    seconds: tuple[float, float] | None = None
 
 
-def compare(
-    checkout: Path, reference: str, selection: Selection, progress: Callable[[str], None]
-) -> list[Change]:
-    """Time copies of both trees with the working tree's benchmarks, so both do the same job."""
-    with tempfile.TemporaryDirectory() as scratch:
-        # Names of one length, since even the size of the environment can move timings.
-        old, new = Path(scratch, "old"), Path(scratch, "new")
-        _copy_commit(checkout, reference, old)
-        _copy_working_tree(checkout, new)
-        shutil.copy(Path(__file__).with_name("turns.py"), Path(scratch, "infobench_turns.py"))
-        listed_before = _share_benchmarks(old, new, selection)
-        return _Rounds((old, new), selection, progress).run(listed_before)
+def against(suite: Suite, commit: Commit, rule: Rule) -> list[Change]:
+    """The working tree against a commit. Both run the working tree's benchmarks."""
+    began, ids = time.monotonic(), suite.ids
+    old = suite.own_tree(commit)
+    had = suite.own_ids(old)
+    trees = suite.give_benchmarks(old), suite.working_tree
+    rule = rule._replace(budget=rule.budget - (time.monotonic() - began))
+    changes = compare(suite, trees, ids, rule)
+    new, gone = (set(), set()) if had is None else (set(ids) - set(had), set(had) - set(ids))
+    lost = [change for change in changes if change.verdict == "added" and change.id not in new]
+    if lost and not any(change.judgement or change.verdict == "failed" for change in changes):
+        raise CannotRun(f"{old.label} can run none of the benchmarks; {lost[0].remark}")
+    changes = [
+        change._replace(remark="added") if change.id in new and not change.remark else change
+        for change in changes
+    ]
+    names = names_of([*ids, *gone])
+    return sorted(changes + [Change(names[id], id, "vanished") for id in gone])
 
 
-def _copy_commit(checkout: Path, reference: str, tree: Path) -> None:
-    try:
-        commit = git(
-            checkout, "rev-parse", "--verify", "--end-of-options", f"{reference}^{{commit}}"
-        )
-    except BenchError as error:
-        raise BenchError(f"{reference!r} names no commit in {checkout} ({error})") from None
-    archive = tree.with_suffix(".zip")
-    git(checkout, "archive", f"--output={archive}", commit)
-    shutil.unpack_archive(archive, tree)
-    if not (tree / "infobench").is_dir():
-        raise BenchError(f"{reference} holds no infobench package")
-
-
-def _copy_working_tree(checkout: Path, tree: Path) -> None:
-    listing = git(checkout, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    for name in listing.split("\0"):
-        needed = name.startswith(("infobench/", "tests/", "experiments/", "pyproject.toml"))
-        if needed and (checkout / name).is_file():
-            (tree / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(checkout / name, tree / name)
-
-
-def _share_benchmarks(old: Path, new: Path, selection: Selection) -> list[str] | None:
-    """Give the old tree the new one's tests. Returns the benchmarks it had, if they differ."""
-    files = [{path.relative_to(t) for path in (t / "tests").rglob("*.py")} for t in (old, new)]
-    if files[0] == files[1] and all(cmp(old / name, new / name, False) for name in files[0]):
-        return None
-    listed: list[str] = []
-    if (old / "tests" / "benchmarks").is_dir():
-        with _side(old, selection) as side:
-            listed = side.hear()["collected"]
-    shutil.rmtree(old / "tests", ignore_errors=True)
-    shutil.copytree(new / "tests", old / "tests")
-    shutil.copy(new / "pyproject.toml", old)
-    return listed
-
-
-class _Side(NamedTuple):
-    process: Any
-    log: Path
-
-    def hear(self) -> dict[str, Any]:
-        line = self.process.stdout.readline()
-        if not line:
-            ending = "\n".join(self.log.read_text("utf-8", "replace").splitlines()[-15:])
-            raise BenchError(f"pytest stopped in the {self.log.stem} tree:\n{ending}")
-        return json.loads(line)
-
-    def tell(self, answer: Any) -> None:
-        print(json.dumps(answer), file=self.process.stdin, flush=True)
-
-
-@contextmanager
-def _side(tree: Path, selection: Selection) -> Iterator[_Side]:
-    arguments = ["-p", "no:benchmark", "-p", "infobench_turns", *selection.arguments]
-    if tree.name == "old":  # it may lack what a new benchmark imports
-        arguments.append("--continue-on-collection-errors")
-    log, pipe = tree.with_suffix(".log"), subprocess.PIPE
-    variables = {"NUMBA_CACHE_DIR": str(tree / ".cache")}
-    with log.open("w") as errors:
-        streams = {"stdin": pipe, "stdout": pipe, "stderr": errors}
-        with pytest_process(tree, arguments, tree.parent, env=variables, **streams) as process:
-            try:
-                yield _Side(process, log)
-            finally:
-                process.kill()
-
-
-class _Rounds:
-    def __init__(
-        self, trees: tuple[Path, Path], selection: Selection, progress: Callable[[str], None]
-    ) -> None:
-        self._trees, self._selection, self._progress = trees, selection, progress
-        self._ratios: dict[str, list[float]] = defaultdict(list)
-        self._changes: dict[str, Change] = {}
-
-    def run(self, listed_before: list[str] | None) -> list[Change]:
-        pending: list[str] = []
-        for number in range(1, LOOKS[-1] + 1):
-            with ExitStack() as stack:
-                sides = [stack.enter_context(_side(t, self._selection)) for t in self._trees]
-                before, after = (side.hear()["collected"] for side in sides)
-                if number == 1:
-                    pending = self._common(listed_before, before, after)
-                for side in sides:
-                    side.tell(pending)
-                for place, node_id in enumerate(pending):
-                    self._progress(f"round {number}: {place + 1} of {len(pending)} benchmarks")
-                    self._measure(benchmark_name(node_id), sides, first=number % 2)
-            if number in LOOKS:
-                self._judge(last=number == LOOKS[-1])
-            open_names = {n.removesuffix(_MEMORY) for n in self._ratios if n not in self._changes}
-            pending = [node_id for node_id in pending if benchmark_name(node_id) in open_names]
-            if not pending:
-                break
-        return sorted(self._changes.values())
-
-    def _common(self, listed: list[str] | None, before: list[str], after: list[str]) -> list[str]:
-        had = {benchmark_name(node_id) for node_id in (before if listed is None else listed)}
-        if not (had or after):
-            raise BenchError("no benchmark matches")
-        runnable = set(before)
-        common = [n for n in after if n in runnable and benchmark_name(n) in had]
-        for name in map(benchmark_name, set(after) - set(common)):
-            remark = "it cannot be loaded with the old package" if name in had else ""
-            self._changes[name] = Change(name, "inconclusive" if remark else "added", None, remark)
-        for name in had - set(map(benchmark_name, after)):
-            self._changes[name] = Change(name, "vanished")
-        return common
-
-    def _measure(self, name: str, sides: list[_Side], first: int) -> None:
-        last = [side.hear() for side in sides]
-        ratios: list[float] = []
-        end = time.monotonic() + _SECONDS_PER_ROUND
-        while not ratios or time.monotonic() < end:
-            for k in (first, 1 - first):
-                if all("seconds" in message for message in last):
-                    sides[k].tell(True)
-                    last[k] = sides[k].hear()
-            if not all("seconds" in message for message in last):
-                break
-            ratios.append(last[1]["seconds"] / last[0]["seconds"])
-            first = 1 - first  # so that a drift in the machine's speed cancels
-        for k, side in enumerate(sides):
-            while "seconds" in last[k]:
-                side.tell(False)
-                last[k] = side.hear()
-        self._record(name, ratios, *last)
-
-    def _record(self, name: str, ratios: list[float], old: Any, new: Any) -> None:
-        if new["outcome"] == "failed":
-            self._changes[name] = Change(name, "failed", None, new["reason"])
-        elif new["outcome"] == "skipped":
-            self._changes[name] = Change(
-                name, "vanished" if old["outcome"] == "passed" else "skipped"
+def compare(suite: Suite, trees: tuple[Tree, Tree], ids: Sequence[str], rule: Rule) -> list[Change]:
+    """The second tree's times over the first's."""
+    began, evidence = time.monotonic(), _Evidence(names_of(suite.ids), rule)
+    pending, costs, start_up = list(ids), defaultdict[str, list[float]](list), 0.0
+    for number in range(MOST_ROUNDS):
+        start, share = time.monotonic(), _share(number, start_up / len(pending))
+        for done, sample in enumerate(one_round(suite, trees, pending, share, number)):
+            evidence.add(sample)
+            costs[sample.id].append(sample.cost)
+            left = (time.monotonic() - start) / (done + 1) * (len(pending) - done - 1)
+            suite.progress(
+                f"{trees[1].label}, round {number + 1}: {done + 1} of {len(pending)} "
+                f"benchmarks in doubt, about {left:.0f} s to the next round"
             )
-        elif old["outcome"] != "passed":
-            self._changes[name] = Change(name, "added", None, f"{old['outcome']} before")
-        elif not ratios:
-            self._changes[name] = Change(name, "skipped", None, "it times nothing")
-        else:
-            self._ratios[name].append(statistics.median(ratios))
-            if old.get("peak_bytes") is not None and new.get("peak_bytes") is not None:
-                before, after = (max(side["peak_bytes"], _LEAST_BYTES) for side in (old, new))
-                self._ratios[name + _MEMORY].append(after / before)
+        start_up = time.monotonic() - start - sum(costs[id][-1] for id in pending)
+        doubts = evidence.doubts()
+        left = rule.budget - (time.monotonic() - began) - start_up
+        worth = _worth_a_round(doubts, costs, rule, left)
+        if not (pending := [id for id in ids if id in worth]):
+            break
+    return evidence.changes()
 
-    def _judge(self, last: bool) -> None:
-        for name, ratios in self._ratios.items():
-            judgement = judge(ratios, len(self._ratios))
-            if name not in self._changes and (last or judgement.verdict != "inconclusive"):
-                self._changes[name] = Change(name, judgement.verdict, judgement)
+
+def _share(number: int, start_up: float) -> float:
+    """Fresh processes are worth at least as much timing as they take to start."""
+    growth = max(number + 1 - LEAST_RATIOS, 0)
+    return min(max(_FIRST_SHARE * (1 + growth), start_up / 2), _LARGEST_SHARE)
+
+
+def _worth_a_round(
+    doubts: dict[str, float], costs: dict[str, list[float]], rule: Rule, left: float
+) -> set[str]:
+    """All that look slower, then the cheapest of the rest. `doubts` has their ratios so far."""
+    chosen = {
+        id
+        for id, ratio in doubts.items()
+        if ratio > rule.threshold or len(costs[id]) < LEAST_RATIOS
+    }
+    left -= sum(costs[id][-1] for id in chosen)
+    for id in sorted(doubts.keys() - chosen, key=lambda id: costs[id][-1]):
+        # The first round's cost is left out, since it holds the compiling.
+        if costs[id][-1] < left and sum(costs[id][1:]) < rule.budget / min(len(doubts), _RIVALS):
+            chosen.add(id)
+            left -= costs[id][-1]
+    return chosen
+
+
+class _Evidence:
+    """Ratios of time, and of peak memory where it is recorded. A verdict once given stands."""
+
+    def __init__(self, names: dict[str, str], rule: Rule) -> None:
+        self._names, self._rule = names, rule
+        self._ratios: dict[tuple[str, str], list[float]] = defaultdict(list)
+        self._seconds: dict[str, list[float]] = defaultdict(list)
+        self._settled: dict[tuple[str, str], Judgement] = {}
+        self._dropped: dict[str, Change] = {}
+
+    def add(self, sample: Sample) -> None:
+        id, (old, new) = sample.id, sample.timings
+        if new.outcome in ("failed", "absent"):
+            self._drop(id, "failed", new.reason)
+        elif new.outcome == "skipped":
+            self._drop(id, "vanished" if old.outcome == "passed" else "skipped", new.reason)
+        elif old.outcome != "passed":
+            verdict = "inconclusive" if id in self._seconds else "added"
+            self._drop(id, verdict, f"it could not run before: {old.reason}")
+        elif not new.seconds:
+            self._drop(id, "skipped", "it times nothing")
+        else:
+            self._ratios[id, ""].append(sample.ratio)
+            self._seconds[id] += old.seconds
+            if old.peak_bytes is not None and new.peak_bytes is not None:
+                before, after = (
+                    max(peak, _LEAST_BYTES) for peak in (old.peak_bytes, new.peak_bytes)
+                )
+                self._ratios[id, _MEMORY].append(after / before)
+
+    def _drop(self, id: str, verdict: str, remark: str) -> None:
+        self._dropped[id] = Change(self._names[id], id, verdict, None, remark)
+
+    def _judged(self) -> dict[tuple[str, str], Judgement]:
+        return {
+            key: self._settled.get(key) or judge(ratios, len(self._ratios), self._rule.threshold)
+            for key, ratios in self._ratios.items()
+            if key[0] not in self._dropped
+        }
+
+    def doubts(self) -> dict[str, float]:
+        """Settles what can be, and gives each other benchmark's largest ratio in doubt."""
+        doubts: dict[str, float] = defaultdict(float)
+        for (id, measure), found in self._judged().items():
+            if self._rule.is_settled(found):
+                self._settled[id, measure] = found
+            else:
+                doubts[id] = max(doubts[id], found.ratio)
+        return doubts
+
+    def changes(self) -> list[Change]:
+        changes = list(self._dropped.values())
+        for (id, measure), found in self._judged().items():
+            before = statistics.median(self._seconds[id])
+            seconds = None if measure else (before, before * found.ratio)
+            changes.append(Change(self._names[id] + measure, id, found.verdict, found, "", seconds))
+        return sorted(changes)
+
+
+def tally(changes: Sequence[Change]) -> str:
+    counts = Counter(change.verdict for change in changes)
+    return ", ".join(f"{count} {verdict}" for verdict, count in sorted(counts.items()))

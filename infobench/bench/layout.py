@@ -1,7 +1,7 @@
 """Tells a project's own code from its benchmarks, without any configuration."""
 
+import ast
 import os
-import re
 import sys
 import sysconfig
 import tomllib
@@ -15,7 +15,8 @@ from infobench.bench.repository import working_files
 
 _TEST_FOLDERS = {"test", "tests"}
 _BENCHMARK_FOLDERS = {"bench", "benches", "benchmark", "benchmarks", "perf"}
-_FIXTURE = re.compile(rb"\bbenchmark(_weave)?\b(?!-)")
+_PROJECT_FILES = ("pyproject.toml", "setup.py")
+_FIXTURES = ("benchmark", "benchmark_weave")
 
 
 def library_folders() -> list[Path]:
@@ -25,7 +26,10 @@ def library_folders() -> list[Path]:
 
 
 class Layout:
-    """`roots` are the folders that imports start from, and `names` the project's modules there."""
+    """`roots` are the folders that imports start from, and `names` the project's modules there.
+
+    `candidates` are the files that may hold benchmarks.
+    """
 
     def __init__(self, checkout: Path) -> None:
         self.checkout, self.files = checkout, working_files(checkout)
@@ -35,7 +39,11 @@ class Layout:
         outermost = [p for p in packages if p.parent not in packages and p.name.isidentifier()]
         # PYTHONPATH and most editable installs show in sys.path; the others in a module's origin.
         places = [*sys.path, *(_import_root(package.name) for package in outermost)]
-        usual = [Path("src"), Path()] if Path("src") not in packages else [Path()]
+        self.candidates = with_fixture(checkout, self._sources)
+        around = {folder for file in self.candidates for folder in file.parents}
+        projects = [f.parent for f in self.files if f.name in _PROJECT_FILES and f.parent in around]
+        usual = [folder / below for folder in (*projects, Path()) for below in ("src", "")]
+        usual = [root for root in usual if root not in packages or root == Path()]
         inside = [root for place in filter(None, places) if (root := self.relative(place))]
         self.roots = list(dict.fromkeys([*inside, *usual]))
         modules = [*outermost, *(file.with_suffix("") for file in code)]
@@ -52,9 +60,6 @@ class Layout:
         if any(map(path.is_relative_to, library_folders())) or path == Path(sys.executable).parent:
             return None
         return path.relative_to(self.checkout)
-
-    def candidates(self) -> list[Path]:
-        return with_fixture(self.checkout, self._sources)
 
     def folder_of_tests(self, file: Path) -> Path | None:
         """The outermost folder around a file that holds only tests or benchmarks, by its name."""
@@ -76,8 +81,8 @@ class Layout:
 
 
 def with_fixture(root: Path, sources: Collection[Path]) -> list[Path]:
-    """The files that mention the `benchmark` fixture, or lie under a conftest.py that does."""
-    using = {file for file in sources if _mentions_fixture(root / file)}
+    """The files that take the `benchmark` fixture, or lie under a conftest.py that does."""
+    using = {file for file in sources if _takes_fixture(root / file)}
     return sorted(
         file
         for file in sources
@@ -114,5 +119,12 @@ def _is_test(name: str) -> bool:
     return name.startswith("test_") or name.endswith("_test")
 
 
-def _mentions_fixture(file: Path) -> bool:
-    return file.is_file() and bool(_FIXTURE.search(file.read_bytes()))
+def _takes_fixture(file: Path) -> bool:
+    source = file.read_bytes() if file.is_file() else b""
+    if b"benchmark" not in source:
+        return False
+    try:
+        nodes = ast.walk(ast.parse(source))
+    except SyntaxError:  # pytest will say so
+        return True
+    return any(isinstance(node, ast.arg) and node.arg in _FIXTURES for node in nodes)

@@ -12,7 +12,8 @@ from typing import Any
 from llvmlite.binding import get_host_cpu_name
 
 from infobench.bench.history import hardware, read_run, software, write_run
-from infobench.bench.suite import BenchError, NothingSelected, Results, Selection, run_suite
+from infobench.bench.repository import BenchError
+from infobench.bench.suite import NothingSelected, Results, Selection, run_for_table
 from infobench.kernels.lanes import register_bytes
 from infobench.kernels.threads import thread_count
 
@@ -22,16 +23,16 @@ _BLAS_SETTINGS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 
 def measure_peers(checkout: Path, selection: Selection) -> tuple[Results, bool]:
-    """As `run_suite`. Where BLAS has settings, its users also run without, and keep their best.
+    """As `run_for_table`. Where BLAS has settings, its users also run without, and keep their best.
 
     BLAS reads them when it is loaded, so that takes a second process. The peer's better run is
     told by the ratio, which a change in the machine's load between the two does not move.
     """
-    results, passed = run_suite(checkout, selection)
+    results, passed = run_for_table(checkout, selection)
     if any(name in os.environ for name in _BLAS_SETTINGS):
         with suppress(NothingSelected):
-            again, passed_again = run_suite(
-                checkout, replace(selection, only_blas=True), _BLAS_SETTINGS
+            again, passed_again = run_for_table(
+                checkout, replace(selection, set="blas"), _BLAS_SETTINGS
             )
             passed &= passed_again
             for name in results.keys() & again.keys():

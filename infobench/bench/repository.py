@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 HISTORY = ".benchmarks"
+# A git hook sets these, and they would lead commands in a copy to the user's repository.
+HOOK_VARIABLES = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
 _SUBMODULE = "160000"  # its mode in a tree
 
 
@@ -26,8 +28,9 @@ class Commit(NamedTuple):
 
 def git(checkout: Path, *arguments: str, **variables: str) -> str:
     command = ["git", "--no-optional-locks", "-C", str(checkout), *arguments]
+    inherited = {name: value for name, value in os.environ.items() if name not in HOOK_VARIABLES}
     try:
-        done = subprocess.run(command, capture_output=True, env=os.environ | variables)
+        done = subprocess.run(command, capture_output=True, env=inherited | variables)
     except FileNotFoundError:
         raise BenchError("git is not installed") from None
     if done.returncode:
@@ -105,6 +108,15 @@ def copy_files(source: Path, files: list[Path], folder: Path) -> None:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).unlink(missing_ok=True)
         shutil.copy(source / name, folder / name, follow_symlinks=False)
+
+
+def lend_history(checkout: Path, commit_id: str, folder: Path) -> None:
+    """Make a folder a clone at this commit, for builds that take their version from git."""
+    with tempfile.TemporaryDirectory(dir=folder.parent) as clone:
+        git(folder, "clone", "--quiet", "--shared", "--no-checkout", str(checkout), clone)
+        Path(clone, ".git").rename(folder / ".git")
+    git(folder, "update-ref", "--no-deref", "HEAD", commit_id)
+    git(folder, "read-tree", "HEAD")
 
 
 def export(checkout: Path, commit_id: str, folder: Path) -> None:

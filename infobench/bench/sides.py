@@ -5,7 +5,7 @@ import statistics
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
@@ -100,21 +100,20 @@ def one_round(
     node_ids: Sequence[str],
     share: float,
     number: int = 0,
-    is_wanted: Callable[[], bool] = lambda: True,
 ) -> Iterator[Sample]:
-    """A sample of each benchmark, from about `share` seconds of turns, while any `is_wanted`.
+    """A sample of each benchmark, from about `share` seconds of turns.
 
     Raises `CannotRun` if pytest does not start in a tree, and refuses if a tree's own code was
     not what ran. After a crash, new processes go on with the next benchmark.
     """
     left = list(node_ids)
-    while left and is_wanted():
+    while left:
         with ExitStack() as stack:
             sides = [stack.enter_context(_side(suite, tree, left)) for tree in trees]
             left, absent = _agree(sides, left)
             yield from absent
             has_passed = False
-            while left and is_wanted() and not any(side.end for side in sides):
+            while left and not any(side.end for side in sides):
                 sample = _take_turns(left.pop(0), sides, share, number + len(left))
                 has_passed |= all(timing.outcome == "passed" for timing in sample.timings)
                 yield sample

@@ -4,9 +4,9 @@ import json
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
@@ -14,7 +14,7 @@ from subprocess import TimeoutExpired
 from typing import Any
 
 from infobench.bench.layout import Layout, with_fixture
-from infobench.bench.repository import BenchError, Commit, copy_files, export
+from infobench.bench.repository import BenchError, Commit, copy_files, export, lend_history, resolve
 from infobench.bench.trees import CannotRun, Tree
 
 # Each benchmark's `seconds` and further figures.
@@ -58,10 +58,6 @@ def names_of(node_ids: Collection[str]) -> dict[str, str]:
     return {id: short_name(id) if uses[short_name(id)] == 1 else id for id in node_ids}
 
 
-def by_name(results: Results) -> Results:
-    return {name: results[node_id] for node_id, name in names_of(results).items()}
-
-
 class Suite:
     """The working tree's benchmarks. Every commit runs these, so that all do the same job."""
 
@@ -80,30 +76,29 @@ class Suite:
         self._rooms = (scratch / f"{number:05}" for number in count())
         self._scratch, self._verified = scratch, set[Tree]()
 
-    def _tree(self, label: str, fill: Callable[[Path], None]) -> Tree:
-        tree = Tree(label, self._layout, next(self._rooms))
-        self.progress(f"Copying {label}")
-        tree.folder.mkdir()
-        fill(tree.folder)
-        if self.install:
-            self.progress(f"Installing {label}")
-            try:
+    def _tree(self, label: str, commit_id: str, fill: Callable[[Path], None]) -> Tree:
+        with ExitStack() as on_failure:
+            tree = on_failure.enter_context(Tree(label, self._layout, next(self._rooms)))
+            self.progress(f"Copying {label}")
+            tree.folder.mkdir()
+            fill(tree.folder)
+            if self.install:
+                self.progress(f"Installing {label}")
+                lend_history(self.checkout, commit_id, tree.folder)
                 tree.install(self.install)
-            except CannotRun:
-                tree.remove()
-                raise
+            on_failure.pop_all()
         return tree
 
     @cached_property
     def working_tree(self) -> Tree:
         """A copy, so that edits during a run do not reach it."""
-        files = self._layout.files
-        return self._tree("the working tree", lambda to: copy_files(self.checkout, files, to))
+        fill = partial(copy_files, self.checkout, self._layout.files)
+        return self._tree("the working tree", resolve(self.checkout, "HEAD").id, fill)
 
     @cached_property
     def _orders(self) -> dict[str, Any]:
         paths = self._selection.paths
-        candidates = [] if paths else self._layout.candidates()
+        candidates = [] if paths else self._layout.candidates
         return {"paths": paths, "candidates": candidates, "set": self._selection.set, "marks": None}
 
     def _list(self, tree: Tree, orders: dict[str, Any]) -> dict[str, Any]:
@@ -154,7 +149,7 @@ class Suite:
     def own_tree(self, commit: Commit) -> Tree:
         """A commit as it is, with its own benchmarks."""
         label = f"commit {commit.id[:12]}"
-        return self._tree(label, lambda folder: export(self.checkout, commit.id, folder))
+        return self._tree(label, commit.id, partial(export, self.checkout, commit.id))
 
     def own_ids(self, tree: Tree) -> list[str] | None:
         """What the selection finds among a commit's own benchmarks, if they can be listed."""
@@ -207,6 +202,7 @@ class Suite:
         shown += ["--benchmark-quiet"] if has_table else ["--benchmark-group-by=func"]
         shown += ["--benchmark-max-time=0.25", "--benchmark-min-rounds=3"]
         arguments = [*self._selection.arguments, *shown, f"--benchmark-json={saved}"]
+        self.progress("")  # pytest shows its own
         with tree.pytest(arguments, self._orders, unset) as process:
             status = process.wait()
         tree.refuse_other_copies(is_complete=True)
@@ -238,3 +234,12 @@ def open_suite(
         raise BenchError('bench needs pytest-benchmark: pip install "infobench[bench]"')
     with tempfile.TemporaryDirectory(prefix="infobench-") as scratch:
         yield Suite(checkout, selection, Path(scratch).resolve(), install, timeout, progress)
+
+
+def run_for_table(
+    checkout: Path, selection: Selection, unset: Sequence[str] = ()
+) -> tuple[Results, bool]:
+    """As `Suite.run`, with the results under their names."""
+    with open_suite(checkout, selection) as suite:
+        results, passed = suite.run(has_table=True, unset=unset)
+    return {name: results[id] for id, name in names_of(results).items()}, passed

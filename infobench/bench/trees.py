@@ -10,12 +10,12 @@ import venv
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import psutil
 
 from infobench.bench.layout import Layout, installed_names, library_folders
-from infobench.bench.repository import BenchError
+from infobench.bench.repository import HOOK_VARIABLES, BenchError
 
 _PLUGINS = ("choice", "origins", "turns")
 _INSTALL_ADVICE = 'If the project must be built, add a command such as --install "pip install ."'
@@ -59,8 +59,7 @@ class Tree:
             # Caches make later processes start sooner, and must not be another tree's.
             self._variables |= {"NUMBA_CACHE_DIR": str(room / "cache")}
             self._variables |= {"PYTHONDONTWRITEBYTECODE": None}
-            # A git hook sets these, and they would lead the tree's commands to the repository.
-            self._variables |= dict.fromkeys(["GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE"])
+            self._variables |= dict.fromkeys(HOOK_VARIABLES)
 
     def install(self, command: str) -> None:
         """Run it in a new virtual environment, which sees the present one's packages last."""
@@ -119,6 +118,7 @@ class Tree:
         command += ["-p", "infobench_origins", "-p", "infobench_choice"]
         command += [f"--rootdir={self.folder}", "-o", f"cache_dir={self._room / 'pytest'}"]
         command += [f"--benchmark-storage={self._room / 'pytest'}"]
+        command += [f"--basetemp={self._room / 'temporary'}"]
         with running([*command, *arguments], **place | options) as process:
             yield process
 
@@ -160,5 +160,8 @@ class Tree:
     def _origins(self) -> list[list[str]]:
         return list(map(json.loads, (self._room / "origins").read_text("utf-8").splitlines()))
 
-    def remove(self) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
         shutil.rmtree(self._room, ignore_errors=True)

@@ -8,6 +8,15 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
+# The marks that each kind of run of `infobench bench` selects.
+BENCH_SETS = {
+    "default": "core",
+    "all": "not (peers or simulated)",
+    "peers": "peers",
+    "blas": "peers and blas",
+    "cores": "simulated",
+}
+
 ROUNDS = 5
 BURST_SECONDS = 0.08
 # A peer's idle BLAS and OpenMP threads spin for a while, and would slow whoever runs next.
@@ -24,7 +33,7 @@ def timed_once(function):
 def alternate(ours, peer, check, rounds):
     """Both sides' seconds in each round."""
     # Imported here, since comparisons load this file with packages that lack the module.
-    from infobench.bench.turns import seconds_per_call
+    from infobench.bench.plugins.turns import seconds_per_call
 
     if rounds == 1:
         ours()  # compiles

@@ -9,7 +9,8 @@ from pathlib import Path
 import pandas as pd
 
 import infobench as ib
-from infobench.bench.history import quantity, write_page
+from infobench.bench.history import quantity
+from infobench.bench.page import write_page
 from tests.studies import Study
 
 HERE = Path(__file__).parent
