@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from infobench.bench.history import machine, save_run, saved_runs
+from infobench.bench.history import history_folder, machine, save_run, saved_runs
 from infobench.bench.repository import Commit, describe
 from infobench.bench.sides import Timing, one_round
 from infobench.bench.suite import Results, Suite, names_of
@@ -26,8 +26,9 @@ class Entry(NamedTuple):
     is_new: bool
 
 
-def backfill(suite: Suite, commits: Sequence[Commit], folder: Path, retry: bool) -> Iterator[Entry]:
+def backfill(suite: Suite, commits: Sequence[Commit], retry: bool) -> Iterator[Entry]:
     """Save a run for each commit, of the benchmarks that it has none for on this machine."""
+    folder = history_folder(suite.checkout)
     timed, failed = _saved(folder, names_of(suite.ids))
     missing = {}
     for commit in commits:
@@ -53,7 +54,11 @@ def backfill(suite: Suite, commits: Sequence[Commit], folder: Path, retry: bool)
 def _saved(
     folder: Path, names: dict[str, str]
 ) -> tuple[dict[str, set[str]], dict[str, dict[str, str]]]:
-    timed, failed, here = defaultdict(set), defaultdict[str, dict[str, str]](dict), machine()
+    timed, failed, here = (
+        defaultdict[str, set[str]](set),
+        defaultdict[str, dict[str, str]](dict),
+        machine(),
+    )
     for run in saved_runs(folder):
         commit, results = run["commit"], run["results"]
         if run["machine"] == here and not commit["modified"]:
@@ -74,7 +79,7 @@ def _measure(
                 left = [id for id in ids if id not in failures]
                 for id, (timing,), _ in one_round(suite, [tree], left, _SHARE):
                     timings[id].append(timing)
-                    if timing.outcome != "passed" or not timing.seconds:
+                    if timing.outcome != "passed" or not timing.turns:
                         failures[id] = timing.reason or "it times nothing"
     except CannotRun as error:
         return {}, dict.fromkeys(ids, str(error))
@@ -82,6 +87,6 @@ def _measure(
 
 
 def _figures(timings: list[Timing]) -> dict[str, float]:
-    figures = {"seconds": statistics.median(statistics.median(t.seconds) for t in timings)}
+    figures = {"seconds": statistics.median(timing.seconds for timing in timings)}
     peaks = [timing.peak_bytes for timing in timings if timing.peak_bytes is not None]
     return figures | ({"peak_bytes": statistics.median(peaks)} if peaks else {})

@@ -126,11 +126,11 @@ class _Evidence:
         elif old.outcome != "passed":
             verdict = "inconclusive" if id in self._seconds else "added"
             self._drop(id, verdict, f"it could not run before: {old.reason}")
-        elif not new.seconds:
+        elif not new.turns:
             self._drop(id, "skipped", "it times nothing")
         else:
             self._ratios[id, ""].append(sample.ratio)
-            self._seconds[id] += old.seconds
+            self._seconds[id].append(old.seconds)
             if old.peak_bytes is not None and new.peak_bytes is not None:
                 before, after = (
                     max(peak, _LEAST_BYTES) for peak in (old.peak_bytes, new.peak_bytes)

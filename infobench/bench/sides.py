@@ -2,12 +2,13 @@
 
 import json
 import statistics
-import subprocess
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
 from queue import Empty, SimpleQueue
+from subprocess import PIPE, Popen
 from typing import Any, NamedTuple
 
 import psutil
@@ -20,12 +21,16 @@ _WANTED_TURNS, _MOST_SHARES = 3, 3
 
 
 class Timing(NamedTuple):
-    """`outcome` is pytest's, or "absent". `seconds` has the time per call in each turn."""
+    """`outcome` is pytest's, or "absent". `turns` has the seconds per call in each turn."""
 
     outcome: str
     reason: str = ""
-    seconds: Sequence[float] = ()
+    turns: Sequence[Sequence[float]] = ()
     peak_bytes: float | None = None
+
+    @property
+    def seconds(self) -> float:
+        return statistics.median(chain.from_iterable(self.turns))
 
 
 class Sample(NamedTuple):
@@ -37,12 +42,13 @@ class Sample(NamedTuple):
 
     @property
     def ratio(self) -> float:
-        old, new = (timing.seconds for timing in self.timings)
+        """Of lower quartiles, since other programs can interrupt half of the calls in a turn."""
+        old, new = ([sorted(t)[len(t) // 4] for t in timing.turns] for timing in self.timings)
         return statistics.median(b / a for a, b in zip(old, new, strict=True))
 
 
 class _Side:
-    def __init__(self, tree: Tree, process: subprocess.Popen[str], timeout: float) -> None:
+    def __init__(self, tree: Tree, process: Popen[str], timeout: float) -> None:
         self.tree, self._process, self._timeout = tree, process, timeout
         self._handle = psutil.Process(process.pid)
         self._lines: SimpleQueue[str] = SimpleQueue()
@@ -85,7 +91,7 @@ class _Side:
 def _side(suite: Suite, tree: Tree, node_ids: Sequence[str]) -> Iterator[_Side]:
     arguments, orders = suite.call_for(node_ids)
     # In a group of its own, a paused process is ended by the system if we are killed.
-    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "process_group": 0}
+    options: dict[str, Any] = {"stdin": PIPE, "stdout": PIPE, "process_group": 0}
     with (
         tree.log.open("w") as log,
         suppress(BrokenPipeError),
@@ -146,7 +152,7 @@ def _take_turns(node_id: str, sides: list[_Side], share: float, number: int) -> 
     began = time.monotonic()
     for side in sides:
         side.hear()
-    seconds: dict[_Side, list[float]] = {side: [] for side in sides}
+    seconds: dict[_Side, list[list[float]]] = {side: [] for side in sides}
     order = sides[:: -1 if number % 2 else 1]
     if all(side.is_waiting for side in sides):
         for side in sides:
@@ -168,7 +174,7 @@ def _take_turns(node_id: str, sides: list[_Side], share: float, number: int) -> 
         side.pause(False)
         # The rest of the test may need a result, so even a lone side gets a turn.
         while side.is_waiting:
-            side.tell(side.last["seconds"] is None)
+            side.tell(not side.last["seconds"])
             side.hear()
-    timings = [Timing(**side.last, seconds=seconds[side]) for side in sides]
+    timings = [Timing(**side.last, turns=seconds[side]) for side in sides]
     return Sample(node_id, timings, time.monotonic() - began)

@@ -123,14 +123,15 @@ def bench(
                 tracking.status_line() as progress,
                 open_suite(checkout, selection, install, timeout, progress) as suite,
             ):
+                tracker = tracking.Tracker(suite, Rule(threshold, budget))
                 if against is not None:
-                    good = tracking.compare(suite, against, Rule(threshold, budget), summary)
+                    good = tracker.compare(against, summary)
                 elif bisect is not None:
-                    good = tracking.find(suite, bisect, Rule(threshold, budget))
+                    good = tracker.find(bisect)
                 elif commits is not None:
-                    good = tracking.fill(suite, commits, retry, threshold)
+                    good = tracker.fill(commits, retry)
                 else:
-                    good = tracking.record(suite, threshold)
+                    good = tracker.record()
     except (BenchError, OSError) as error:
         echo("\n".join([f"error: {error}", *getattr(error, "__notes__", ())]), err=True)
         raise typer.Exit(2) from None

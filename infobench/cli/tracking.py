@@ -1,9 +1,8 @@
-"""What `bench` prints as it tracks regressions. Each function tells whether all is well."""
+"""What `bench` prints as it tracks regressions."""
 
 import statistics
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
 from rich.console import Console
@@ -35,97 +34,80 @@ def status_line() -> Iterator[Progress]:
         status.stop()
 
 
-def _say(suite: Suite, line: str) -> None:
-    suite.progress("")
-    echo(line)
+class Tracker:
+    """Each public method does one kind of run, and tells whether all is well."""
 
+    def __init__(self, suite: Suite, rule: Rule) -> None:
+        self._suite, self._checkout, self._rule = suite, suite.checkout, rule
 
-def record(suite: Suite, threshold: float) -> bool:
-    commit = describe(suite.checkout)
-    results, passed = suite.run()
-    if results:
-        folder = history_folder(suite.checkout)
-        _say(suite, f"Saved: {save_run(folder, commit, results)}")
-        _say(suite, f"History: {write_page(folder, threshold)}")
-    return passed
+    def _say(self, line: str) -> None:
+        self._suite.progress("")
+        echo(line)
 
+    def _show(self, title: str, changes: Sequence[Change]) -> None:
+        self._say(f"{title}, with 95% intervals:")
+        width = max(len(change.name) for change in changes)
+        for change in changes:
+            figures = "  ".join(map(str, filter(None, (change.judgement, change.remark))))
+            self._say(f"{change.name:{width}}  {change.verdict:12}  {figures}".rstrip())
 
-def compare(suite: Suite, reference: str, rule: Rule, table: Path | None) -> bool:
-    commit = resolve(suite.checkout, reference)
-    changes = against(suite, commit, rule)
-    _say(
-        suite,
-        f"Working tree / {reference}, with 95% intervals; the threshold is {rule.threshold:g}:",
-    )
-    _show(suite, changes)
-    _say(suite, tally(changes))
-    if table:
-        table.write_text(summary(changes, commit, rule.threshold), "utf-8", "replace")
-    return not any(change.verdict in ("slower", "failed") for change in changes)
+    def _redraw(self) -> None:
+        self._say(f"History: {write_page(history_folder(self._checkout), self._rule.threshold)}")
 
+    def record(self) -> bool:
+        commit = describe(self._checkout)
+        results, passed = self._suite.run()
+        if results:
+            self._say(f"Saved: {save_run(history_folder(self._checkout), commit, results)}")
+            self._redraw()
+        return passed
 
-def _show(suite: Suite, changes: Sequence[Change]) -> None:
-    width = max(len(change.name) for change in changes)
-    for change in changes:
-        figures = "  ".join(map(str, filter(None, (change.judgement, change.remark))))
-        _say(suite, f"{change.name:{width}}  {change.verdict:12}  {figures}".rstrip())
+    def compare(self, reference: str, table: Path | None) -> bool:
+        commit, threshold = resolve(self._checkout, reference), self._rule.threshold
+        changes = against(self._suite, commit, self._rule)
+        self._show(f"Working tree / {reference}, at a threshold of ×{threshold:g}", changes)
+        self._say(tally(changes))
+        if table:
+            table.write_text(summary(changes, commit, threshold), "utf-8", "replace")
+        return not any(change.verdict in ("slower", "failed") for change in changes)
 
-
-def fill(suite: Suite, text: str, retry: bool, threshold: float) -> bool:
-    """A commit that cannot run is part of the history, so all is well if any could."""
-    _, commits = span(suite.checkout, text)
-    folder, entries = history_folder(suite.checkout), []
-    try:
-        for entry in backfill(suite, commits, folder, retry):
-            entries.append(entry)
-            parts = [f"{entry.timed} timed"] if entry.timed else []
-            if reasons := entry.failures.values():
-                count = f"{len(reasons)} " * bool(entry.timed)
-                parts.append(f"{count}cannot run ({statistics.mode(reasons)})")
-            _say(
-                suite,
-                f"{entry.commit}: {', '.join(parts)}{'' if entry.is_new else ', saved already'}",
-            )
-    finally:
-        if entries:
+    def fill(self, text: str, retry: bool) -> bool:
+        """A commit that cannot run is part of the history, so all is well if any could."""
+        (_, commits), entries = span(self._checkout, text), []
+        try:
+            for entry in backfill(self._suite, commits, retry):
+                entries.append(entry)
+                parts = [f"{entry.timed} timed"] if entry.timed else []
+                if reasons := entry.failures.values():
+                    count = f"{len(reasons)} " * bool(entry.timed)
+                    parts.append(f"{count}cannot run ({statistics.mode(reasons)})")
+                parts += ["saved already"] * (not entry.is_new)
+                self._say(f"{entry.commit}: {', '.join(parts)}")
+        finally:
             if any(entry.failures and not entry.is_new for entry in entries):
-                _say(suite, "Add --retry to try again what could not run.")
-            _say(suite, f"History: {write_page(folder, threshold)}")
-    return any(entry.timed for entry in entries)
+                self._say("Add --retry to try again what could not run.")
+            if entries:
+                self._redraw()
+        return any(entry.timed for entry in entries)
 
-
-def find(suite: Suite, text: str, rule: Rule) -> bool:
-    finding = bisect(suite, *span(suite.checkout, text), rule, partial(_say, suite))
-    if not finding.suspects:
-        _show(suite, finding.changes)
-        is_unsure = any(change.verdict == "inconclusive" for change in finding.changes)
-        verdict = "Unsure: no slowdown is shown" if is_unsure else "No slow commit: nothing slowed"
-        _say(suite, f"{verdict} between the ends of the range ({tally(finding.changes)}).")
-        return True
-    *broken, commit = finding.suspects
-    _say(suite, f"{commit.id[:12]} / the last commit before it that runs:")
-    _show(suite, finding.changes)
-    if not finding.slower:
-        _say(
-            suite,
-            "Unsure: that step is not confirmed. The slowdown may be gradual, or hidden by noise.",
-        )
-    elif broken:
-        for suspect in finding.suspects:
-            _say(suite, f"  {suspect}")
-        _say(
-            suite,
-            f"Unsure: it is one of these {len(broken) + 1}, and only the last of them can run.",
-        )
-    else:
-        if len(merged := parents(suite.checkout, commit)) > 1:
-            _say(
-                suite,
-                f"It is a merge; look inside with --bisect {merged[0][:12]}..{merged[1][:12]}",
-            )
-        worst = finding.slower[0]
-        _say(
-            suite,
-            f"First slow commit: {commit.id} {commit.subject}: {worst.name} at {worst.judgement}",
-        )
-    return False
+    def find(self, text: str) -> bool:
+        finding = bisect(self._suite, *span(self._checkout, text), self._rule, self._say)
+        if not finding.suspects:
+            self._show("The last commit / the first", finding.changes)
+            is_sure = all(change.verdict != "inconclusive" for change in finding.changes)
+            verdict = "No slow commit" if is_sure else "Unsure"
+            self._say(f"{verdict}: the ends of the range show no slowdown.")
+            return True
+        *broken, commit = finding.suspects
+        self._show(f"{commit.id[:12]} / the last commit before it that runs", finding.changes)
+        if not finding.slower:
+            self._say("Unsure: that step is not confirmed. It may be gradual, or lost in noise.")
+        elif broken:
+            self._say("\n".join(f"  {suspect}" for suspect in finding.suspects))
+            self._say(f"Unsure: it is one of these {len(broken) + 1}, and only the last can run.")
+        else:
+            if len(ends := parents(self._checkout, commit)) > 1:
+                self._say(f"It is a merge; look inside with --bisect {ends[0]:.12}..{ends[1]:.12}")
+            step = f"{finding.slower[0].name} at {finding.slower[0].judgement}"
+            self._say(f"First slow commit: {commit.id} {commit.subject}: {step}")
+        return False

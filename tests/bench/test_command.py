@@ -1,112 +1,115 @@
-"""`infobench bench` on a small repository whose clock is simulated, so no test is timed."""
+"""`infobench bench` on small repositories whose clock is simulated, so no test is timed."""
 
 import json
 import os
-import subprocess
+from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
-from infobench.bench import comparison, history, peers
-from infobench.cli import app
-
-PACKAGE = """
-import time
-now = [0.0]
-COSTS = {costs}
-def work(name):
-    time.perf_counter = lambda: now[0]
-    now[0] += COSTS[name]
-"""
-SUITE = """
-import pytest, infobench
-@pytest.mark.core
-@pytest.mark.parametrize("name", {names})
-def test_work(benchmark, name):
-    benchmark.pedantic(infobench.work, (name,))
-"""
+from infobench.bench import peers
+from tests.bench.toys import bench, commit, files, git, set_benchmarks, set_costs, verdicts, write
 
 
-def git(*arguments):
-    identity = ["-c", "user.name=A", "-c", "user.email=a@example.org", "-c", "commit.gpgsign=false"]
-    return subprocess.check_output(["git", *identity, *arguments], text=True)
-
-
-def write(folder, **costs):
-    (folder / "infobench" / "__init__.py").write_text(PACKAGE.format(costs=costs))
-    (folder / "tests" / "benchmarks" / "test_it.py").write_text(SUITE.format(names=list(costs)))
-
-
-@pytest.fixture
-def repository(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    monkeypatch.setattr(comparison, "LOOKS", (2,))
-    monkeypatch.setattr(comparison, "_SECONDS_PER_ROUND", 0)
-    for folder in ("infobench", "tests/benchmarks"):
-        os.makedirs(folder)
-    (tmp_path / "pyproject.toml").write_text("[tool.pytest.ini_options]\nmarkers = ['core']\n")
-    write(tmp_path, same=1.0, worse=1.0, better=1.0, gone=1.0, broken=1.0)
-    git("init", "-q")
-    git("add", ".")
-    git("commit", "-qm", "<script>first</script>")
-    return tmp_path
-
-
-def bench(*arguments):
-    return CliRunner().invoke(app, ["bench", *arguments], catch_exceptions=False)
-
-
-def test_every_benchmark_gets_a_verdict_and_the_tree_is_untouched(repository):
-    write(repository, same=1.0, worse=1.2, better=0.5, new=1.0, broken=None)
-    before = {path: path.read_bytes() for path in repository.rglob("*") if path.is_file()}
-    result = bench("--against", "HEAD")
-    lines = [line.split()[:3] for line in result.stdout.splitlines() if line.startswith("work")]
-    assert [line[:2] for line in lines] == [
-        ["work[better]", "faster"],
-        ["work[broken]", "failed"],
-        ["work[gone]", "vanished"],
-        ["work[new]", "added"],
-        ["work[same]", "unchanged"],
-        ["work[worse]", "slower"],
-    ]
-    assert lines[-1][2] == "1.20"
+def test_every_benchmark_gets_a_verdict_and_the_repository_is_untouched(repository):
+    set_costs(same=1, worse=1, better=1, gone=1, broken=1, later=1)
+    set_benchmarks("same", "worse", "better", "gone", "broken")
+    commit()
+    set_costs(same=1, worse=1.2, better=0.5, new=1, broken=None, later=1)
+    set_benchmarks("same", "worse", "better", "new", "broken", "later")
+    git("add", "toy")
+    before, table = files(), repository.parent / "summary.md"
+    result = bench("--against", "HEAD", "--summary", str(table))
+    assert verdicts(result) == {
+        "better": "faster 0.50 (0.50 to 0.50)",
+        "broken": "failed TypeError: unsupported operand type(s) for +=: 'float' and 'NoneType'",
+        "gone": "vanished",
+        "later": "unchanged 1.00 (1.00 to 1.00) added",
+        "new": "added it could not run before: KeyError: 'new'",
+        "same": "unchanged 1.00 (1.00 to 1.00)",
+        "worse": "slower 1.20 (1.20 to 1.20)",
+    }
     assert result.exit_code == 1
-    assert before == {path: path.read_bytes() for path in repository.rglob("*") if path.is_file()}
+    assert files() == before
+    assert "| `work[worse]` | **slower** | 1.20 (1.20 to 1.20) | 1 s | 1.2 s |" in table.read_text()
 
 
-@pytest.mark.parametrize(("keyword", "status"), [("same", 0), ("worse", 1), ("nothing", 2)])
-def test_exit_status(repository, keyword, status):
-    write(repository, same=1.0, worse=1.2, better=1.0, gone=1.0, broken=1.0)
-    assert bench("--against", "HEAD", "-k", keyword).exit_code == status
+@pytest.mark.parametrize(
+    ("arguments", "status"), [("-k same", 0), ("--threshold 1.25", 0), ("-k nothing", 2)]
+)
+def test_exit_status(repository, arguments, status):
+    set_costs(same=1, worse=1.2)
+    assert bench("--against", "HEAD", *arguments.split()).exit_code == status
 
 
-def test_an_unknown_commit_is_named(repository):
-    result = bench("--against", "--output=x")
-    assert result.exit_code == 2
-    assert "names no commit" in result.stderr
+def test_a_crash_or_a_hang_fails_only_its_own_benchmark(repository):
+    set_costs(crash=1, hang=1, same=1)
+    set_benchmarks("crash", "hang", "same")
+    commit()
+    faults = "{'crash': lambda: os._exit(9), 'hang': lambda: time.sleep(600)}.get(name, int)()"
+    set_costs(f"import os; {faults}", crash=1, hang=1, same=1)
+    found = verdicts(bench("--against", "HEAD", "--timeout", "6"))
+    assert found["crash"].startswith("failed pytest ended with status 9")
+    assert found["hang"] == "failed it gave no answer in 6 s"
+    assert found["same"].startswith("unchanged")
 
 
-def test_a_run_is_saved_with_its_commit_and_drawn(repository, monkeypatch):
-    monkeypatch.setenv("PYTEST_PLUGINS", "pytest_benchmark.plugin")
-    assert bench("-k", "same").exit_code == 0
+def test_a_commit_that_can_run_nothing_does_not_pass_the_gate(repository):
+    write("toy/__init__.py", "import absent")
+    commit()
+    set_costs(same=1, worse=1)
+    result = bench("--against", "HEAD")
+    assert (result.exit_code, "No module named 'absent'" in result.stderr) == (2, True)
+
+
+def test_a_run_is_saved_with_its_commit_whatever_the_everyday_settings(repository):
+    write("pytest.ini", "[pytest]\naddopts = --benchmark-skip -m 'not benchmark'")
+    write("tests/test_other.py", "import absent  # no benchmark here")
+    head = commit()
+    os.chdir("tests")
+    assert bench("test_it.py::test_work[same]").exit_code == 0
     (saved,) = (repository / ".benchmarks" / "runs").iterdir()
     run = json.loads(saved.read_text())
-    assert (run["format"], run["commit"]["id"]) == (1, git("rev-parse", "HEAD").strip())
-    assert list(run["results"]) == ["work[same]"]
-    page = (repository / ".benchmarks" / "history.html").read_text("utf-8")
-    assert "&lt;script&gt;first" in page
-    assert "<script>" not in page
+    assert (run["format"], run["commit"]["id"], run["commit"]["modified"]) == (2, head, False)
+    assert list(run["results"]) == ["tests/test_it.py::test_work[same]"]
+    assert bench().exit_code == 0
+    assert git("status", "--porcelain") == ""
 
 
-def test_steps_are_marked_within_a_machine_only(tmp_path, monkeypatch):
-    for k, (machine, seconds) in enumerate([("a", 1), ("b", 9), ("a", 1), ("b", 9), ("a", 2)]):
-        monkeypatch.setattr(history, "machine", lambda machine=machine: machine)
-        commit = {"id": str(k) * 40, "order": [k, 0], "subject": "", "modified": False}
-        history.save_run(tmp_path, commit, {"job": {"seconds": seconds}})
-    page = history.write_page(tmp_path).read_text("utf-8")
-    assert page.count("<li>") == 1
-    assert "×2.00</b> at 4444444" in page
+def test_a_range_shows_what_cannot_run_and_resumes(repository):
+    start = git("rev-parse", "HEAD")
+    set_costs(same=1, worse=2)
+    first = commit()
+    write("toy/__init__.py", "import absent")
+    second = commit()
+    set_costs(same=1)
+    third = commit()
+
+    def saved():
+        paths = sorted(Path(".benchmarks/runs").iterdir())
+        runs = [json.loads(path.read_text()) for path in paths]
+        return [(r["commit"]["id"], [*r["results"].values()], len(r["failures"])) for r in runs]
+
+    assert bench("--range", f"{start}..{first}", "-k", "same").exit_code == 0
+    result = bench("--range", f"{start}..")
+    assert "cannot run (ModuleNotFoundError: No module named 'absent')" in result.stdout
+    one, two = [{"seconds": 1}], [{"seconds": 2}]
+    expected = [(first, one, 0), (first, two, 0), (second, [], 2), (third, one, 1)]
+    assert (result.exit_code, saved()) == (0, expected)
+    assert bench("--range", f"{start}..").stdout.count("saved already") == 3
+    assert bench("--range", f"{start}..", "--retry").exit_code == 0
+    assert saved() == [*expected, (second, [], 2), (third, [], 1)]
+    assert "Commits that cannot run: 1" in Path(".benchmarks/history.html").read_text("utf-8")
+
+
+def test_bisect_steps_over_a_commit_that_cannot_run_and_names_the_slow_one(repository):
+    start, ids = git("rev-parse", "HEAD"), []
+    for cost in (None, 1, 1.2):
+        set_costs(same=1, worse=cost)
+        ids.append(commit())
+    result = bench("--bisect", f"{start}..HEAD")
+    assert f"{ids[0][:12]} Next: cannot run" in result.stdout
+    last = f"First slow commit: {ids[2]} Next: work[worse] at 1.20 (1.20 to 1.20)"
+    assert (result.exit_code, result.stdout.splitlines()[-1]) == (1, last)
 
 
 PEER_SUITE = """
@@ -125,11 +128,11 @@ def test_job(benchmark, name):
 
 
 def test_a_peer_keeps_the_better_of_its_blas_settings(repository, monkeypatch):
-    monkeypatch.setenv("PYTEST_PLUGINS", "pytest_benchmark.plugin")
     monkeypatch.setattr(peers, "_BLAS_SETTINGS", ("TOY_KERNEL", "TOY_CACHE"))
     monkeypatch.setenv("TOY_KERNEL", "Old")
     monkeypatch.setenv("TOY_CACHE", "1")
-    (repository / "tests" / "benchmarks" / "test_it.py").write_text(PEER_SUITE)
+    write("tests/test_it.py", PEER_SUITE)
+    write("tests/conftest.py", "BENCH_SETS = {'peers': 'peers', 'blas': 'peers and blas'}")
     assert bench("--peers").exit_code == 0
     (saved,) = (repository / "docs" / "peers").iterdir()
     rows = json.loads(saved.read_text())["results"].values()
@@ -141,14 +144,11 @@ def test_a_peer_keeps_the_better_of_its_blas_settings(repository, monkeypatch):
     assert (repository / "docs" / "peers.md").read_bytes() == page
 
 
-@pytest.mark.parametrize("place", ["elsewhere", "inside"])
-def test_another_repository_is_never_given_our_suite(repository, tmp_path_factory, place):
-    other = tmp_path_factory.mktemp("other") if place == "elsewhere" else repository / "other"
-    other.mkdir(exist_ok=True)
-    os.chdir(other)
-    git("init", "-q")
-    result = CliRunner().invoke(app, ["bench", "--against", "HEAD"])
-    assert (result.exit_code, "not in a clone of infobench" in result.stderr) == (2, True)
+def test_a_folder_outside_any_repository_is_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(tmp_path.parent))
+    result = bench()
+    assert (result.exit_code, "inside a git repository" in result.stderr) == (2, True)
 
 
 @pytest.mark.parametrize(
@@ -158,7 +158,14 @@ def test_another_repository_is_never_given_our_suite(repository, tmp_path_factor
         ("32", "need --cores"),
         ("--redraw", "needs --peers"),
         ("--peers --redraw", "no saved run"),
-        ("--cores 1", "equal to 2"),
+        ("--cores 1", "at least 2"),
+        ("--against --output=x", "names no commit"),
+        ("--range HEAD", "not a range"),
+        ("--bisect HEAD..HEAD", "holds no commits"),
+        ("--summary a.md", "needs --against"),
+        ("--against HEAD --summary absent/a.md", "cannot be written"),
+        ("--threshold 0.1", "ratio above 1"),
+        ("absent.py", "not a file or folder"),
     ],
 )
 def test_options_that_do_not_fit_are_refused(repository, arguments, words):

@@ -1,6 +1,5 @@
 """The page of side-by-side results."""
 
-import subprocess
 from pathlib import Path
 
 from infobench.bench import peers, suite
@@ -29,7 +28,5 @@ def test_each_kind_keeps_its_last_run_and_the_range_spans_them(tmp_path, monkeyp
 
 
 def test_every_headline_is_a_benchmark():
-    arguments = [*suite.Selection(peers=True).arguments, "--collect-only"]
-    with suite.pytest_process(Path(__file__).parents[2], arguments, stdout=subprocess.PIPE) as run:
-        names = set(map(suite.benchmark_name, run.communicate()[0].splitlines()))
-    assert HEADLINES.keys() <= names
+    with suite.open_suite(Path(__file__).parents[2], suite.Selection(set="peers")) as ours:
+        assert HEADLINES.keys() <= set(suite.names_of(ours.ids).values())

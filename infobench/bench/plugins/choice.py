@@ -9,7 +9,7 @@ import pytest
 
 ORDERS = json.loads(Path(os.environ["INFOBENCH_ORDERS"]).read_bytes())
 # Projects often switch benchmarks off in `addopts`, or switch on what spoils a timing.
-_OVERRIDES = {
+_OVERRIDES: dict[str, Any] = {
     "benchmark_skip": False,
     "benchmark_disable": False,
     "benchmark_autosave": None,

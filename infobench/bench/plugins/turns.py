@@ -19,12 +19,12 @@ BURST_SECONDS = 0.005
 _LEAST_SECONDS = 2e-4  # shorter calls are timed in groups
 
 
-def _median_of_burst(sample: Callable[[], float], burst_seconds: float) -> float:
+def _burst(sample: Callable[[], float], burst_seconds: float) -> list[float]:
     times: list[float] = []
     end = time.perf_counter() + burst_seconds
     while not times or time.perf_counter() < end:
-        times.append(sample())
-    return max(statistics.median(times), 1e-9)  # a coarse clock can give 0
+        times.append(max(sample(), 1e-9))  # a coarse clock can give 0
+    return times
 
 
 def _in_groups(function: Callable[[], Any]) -> Callable[[], float]:
@@ -45,7 +45,7 @@ def _in_groups(function: Callable[[], Any]) -> Callable[[], float]:
 
 def seconds_per_call(function: Callable[[], Any], burst_seconds: float) -> float:
     """The median over a burst of calls."""
-    return _median_of_burst(_in_groups(function), burst_seconds)
+    return statistics.median(_burst(_in_groups(function), burst_seconds))
 
 
 class _Line:
@@ -120,10 +120,10 @@ class _Turns:
 
         fixture.stats = Metadata(fixture, 1, {})
         self._result["figures"] = fixture.extra_info
-        seconds, more = None, True
+        seconds, more = list[float](), True
         while self._line.ask(seconds=seconds, more=more):
-            seconds, more = _median_of_burst(sample, 0 if once else BURST_SECONDS), not once
-            fixture.stats.update(seconds)
+            seconds, more = _burst(sample, 0 if once else BURST_SECONDS), not once
+            fixture.stats.update(statistics.median(seconds))
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_finish(self, session: Any) -> None:
