@@ -118,9 +118,10 @@ def one_round(
             sides = [stack.enter_context(_side(suite, tree, left)) for tree in trees]
             left, absent = _agree(sides, left)
             yield from absent
-            has_passed = False
+            # Cores can differ in speed for seconds on end, so all turns start on the same one.
+            cpu, has_passed = psutil.Process().cpu_num() if psutil.LINUX else None, False
             while left and not any(side.end for side in sides):
-                sample = _take_turns(left.pop(0), sides, share, number + len(left))
+                sample = _take_turns(left.pop(0), sides, share, number + len(left), cpu)
                 has_passed |= all(timing.outcome == "passed" for timing in sample.timings)
                 yield sample
         for tree in trees:
@@ -148,7 +149,9 @@ def _agree(sides: list[_Side], node_ids: list[str]) -> tuple[list[str], list[Sam
     ]
 
 
-def _take_turns(node_id: str, sides: list[_Side], share: float, number: int) -> Sample:
+def _take_turns(
+    node_id: str, sides: list[_Side], share: float, number: int, cpu: int | None
+) -> Sample:
     began = time.monotonic()
     for side in sides:
         side.hear()
@@ -161,7 +164,7 @@ def _take_turns(node_id: str, sides: list[_Side], share: float, number: int) -> 
     while all(side.is_waiting and side.last["more"] for side in sides):
         for side in order:
             side.pause(False)
-            side.tell(True)
+            side.tell({"cpu": cpu})
             side.hear()
             side.pause(True)
             seconds[side] += [side.last["seconds"]] if side.is_waiting else []
@@ -174,7 +177,7 @@ def _take_turns(node_id: str, sides: list[_Side], share: float, number: int) -> 
         side.pause(False)
         # The rest of the test may need a result, so even a lone side gets a turn.
         while side.is_waiting:
-            side.tell(not side.last["seconds"])
+            side.tell(None if side.last["seconds"] else {"cpu": None})
             side.hear()
     timings = [Timing(**side.last, turns=seconds[side]) for side in sides]
     return Sample(node_id, timings, time.monotonic() - began)

@@ -48,6 +48,13 @@ def seconds_per_call(function: Callable[[], Any], burst_seconds: float) -> float
     return statistics.median(_burst(_in_groups(function), burst_seconds))
 
 
+def _move_to(cpu: int | None) -> None:
+    """Move this thread there, and leave it free to use the other cores as before."""
+    if cpu is not None and cpu in (allowed := os.sched_getaffinity(0)):
+        os.sched_setaffinity(0, {cpu})
+        os.sched_setaffinity(0, allowed)
+
+
 class _Line:
     """The standard streams, taken over before pytest or a benchmark can use them."""
 
@@ -121,7 +128,8 @@ class _Turns:
         fixture.stats = Metadata(fixture, 1, {})
         self._result["figures"] = fixture.extra_info
         seconds, more = list[float](), True
-        while self._line.ask(seconds=seconds, more=more):
+        while turn := self._line.ask(seconds=seconds, more=more):
+            _move_to(turn["cpu"])
             seconds, more = _burst(sample, 0 if once else BURST_SECONDS), not once
             fixture.stats.update(statistics.median(seconds))
 
