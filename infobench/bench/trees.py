@@ -18,7 +18,7 @@ from infobench.bench.layout import Layout, installed_names, library_folders
 from infobench.bench.repository import HOOK_VARIABLES, BenchError
 
 _PLUGINS = ("choice", "origins", "turns")
-_INSTALL_ADVICE = 'If the project must be built, add a command such as --install "pip install ."'
+_INSTALL_ADVICE = 'If the project must be built, add a command such as --install "pip install -e ."'
 
 
 class CannotRun(BenchError):
@@ -66,7 +66,11 @@ class Tree:
         home = self._room / "venv"
         venv.create(home, with_pip=True, symlinks=os.name != "nt")
         paths = sysconfig.get_paths("venv", vars={"base": home, "platbase": home})
-        inherited = [os.path.abspath(e) for e in sys.path if e and not self._layout.relative(e)]
+        # Without the standard library, since pip's isolated builds drop all that is listed here.
+        listing = [sys.executable, "-I", "-S", "-c", "import sys; print(*sys.path, sep='\\n')"]
+        standard = os.fsdecode(subprocess.check_output(listing)).splitlines()
+        folders = [entry for entry in sys.path if os.path.isdir(entry) and entry not in standard]
+        inherited = [os.path.abspath(f) for f in folders if not self._layout.relative(f)]
         # Such files are read in the order of their names, and an editable install's comes first.
         later = Path(paths["purelib"], "~inherited.pth")
         later.write_text("\n".join(inherited), "utf-8")
@@ -141,8 +145,8 @@ class Tree:
         for kind, module, file in self._origins():
             if kind == "foreign" or (kind == "blocked" and is_complete):
                 raise BenchError(
-                    f"{module} would be imported from {file}, not from the tree under test "
-                    f"({self.label}), so every commit would run the same code. Look for a "
+                    f"{module} would be imported from {file}, not from the copy of "
+                    f"{self.label}, so every commit would run the same code. Look for a "
                     f"change to sys.path, or a file that git ignores. {_INSTALL_ADVICE}."
                 )
 

@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 import time
 from pathlib import Path
 
@@ -54,6 +55,8 @@ def test_a_project_that_must_be_built_is_refused_until_it_has_a_command(reposito
     assert (result.exit_code, "--install" in result.stderr) == (2, True)
     before = files()
     build = "git describe --always && python -m base64 source.txt | python -m base64 -d > built.py"
+    # pip's isolated builds drop what the environment adds to the path.
+    build += " && ! grep -x " + sysconfig.get_path("stdlib") + " $VIRTUAL_ENV/lib/*/*/*.pth"
     result = bench("--against", "HEAD", "-k", "worse", "--install", build)
     assert (verdicts(result), files()) == ({"worse": SLOWER}, before)
 
