@@ -1,22 +1,23 @@
 """Two trees against each other, in rounds that go on only for the benchmarks still in doubt."""
 
+import math
 import statistics
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from infobench.bench.repository import Commit
 from infobench.bench.sides import Sample, one_round
-from infobench.bench.statistics import LEAST_RATIOS, THRESHOLD, Judgement, judge
+from infobench.bench.statistics import LEAST_RATIOS, Judgement, judge
 from infobench.bench.suite import Suite, names_of
 from infobench.bench.trees import CannotRun, Tree
 
-BUDGET_SECONDS = 280
 MOST_ROUNDS = 40
-# A benchmark's seconds of turns in a round. They grow with the rounds that it has needed.
-_FIRST_SHARE, _LARGEST_SHARE = 0.06, 0.5
-_RIVALS = 5  # while so many are in doubt, none may take more than its part of the budget
+# The part of the budget that one round may spend on turns, and each benchmark's seconds of it.
+_TIMED_PART, _LEAST_SHARE, _LARGEST_SHARE = 0.09, 0.06, 0.5
+_MOST_PARTS = 5  # of the time left, in equal parts, that one benchmark's round may cost
 _MEMORY = " (peak memory)"
 _LEAST_BYTES = 1 << 23  # smaller peaks are the allocator's own doing
 
@@ -24,8 +25,8 @@ _LEAST_BYTES = 1 << 23  # smaller peaks are the allocator's own doing
 class Rule(NamedTuple):
     """After `budget` seconds, only what looks slower is measured further."""
 
-    threshold: float = THRESHOLD
-    budget: float = BUDGET_SECONDS
+    threshold: float
+    budget: float
     is_settled: Callable[[Judgement], bool] = lambda found: found.verdict != "inconclusive"
 
 
@@ -62,49 +63,42 @@ def against(suite: Suite, commit: Commit, rule: Rule) -> list[Change]:
 
 def compare(suite: Suite, trees: tuple[Tree, Tree], ids: Sequence[str], rule: Rule) -> list[Change]:
     """The second tree's times over the first's."""
-    began, evidence = time.monotonic(), _Evidence(names_of(suite.ids), rule)
-    pending, costs, start_up = list(ids), defaultdict[str, list[float]](list), 0.0
+    end, evidence = time.monotonic() + rule.budget, _Evidence(names_of(suite.ids), rule)
+    pending, costs = list(ids), dict[str, float]()
     for number in range(MOST_ROUNDS):
-        start, share = time.monotonic(), _share(number, start_up / len(pending))
-        for done, sample in enumerate(one_round(suite, trees, pending, share, number)):
+        start = time.monotonic()
+        share = min(max(_TIMED_PART * rule.budget / len(pending), _LEAST_SHARE), _LARGEST_SHARE)
+        for done, sample in enumerate(one_round(suite, trees, pending, share, number), 1):
             evidence.add(sample)
-            costs[sample.id].append(sample.cost)
-            left = (time.monotonic() - start) / (done + 1) * (len(pending) - done - 1)
+            costs[sample.id] = sample.cost
+            left = (time.monotonic() - start) / done * (len(pending) - done)
             suite.progress(
-                f"{trees[1].label}, round {number + 1}: {done + 1} of {len(pending)} "
-                f"benchmarks in doubt, about {left:.0f} s to the next round"
+                f"Round {number + 1} for {trees[1].label}: {done} of {len(pending)} "
+                f"benchmarks in doubt, about {left:.0f} s to the next"
             )
-        start_up = time.monotonic() - start - sum(costs[id][-1] for id in pending)
+        start_up = time.monotonic() - start - sum(costs[id] for id in pending)
         doubts = evidence.doubts()
-        left = rule.budget - (time.monotonic() - began) - start_up
-        worth = _worth_a_round(doubts, costs, rule, left)
-        if not (pending := [id for id in ids if id in worth]):
+        if number + 1 >= LEAST_RATIOS:
+            suspects = {id for id, ratio in doubts.items() if ratio > rule.threshold}
+            # No clock may let a slowdown pass. Once one is shown, the outcome is known.
+            urgent = set() if evidence.count("slower") else suspects
+            left = end - time.monotonic() - start_up - sum(costs[id] for id in urgent)
+            chosen = urgent | _affordable({id: costs[id] for id in doubts.keys() - urgent}, left)
+        else:
+            chosen = set(doubts)
+        if not (pending := [id for id in ids if id in chosen]):
             break
     return evidence.changes()
 
 
-def _share(number: int, start_up: float) -> float:
-    """Fresh processes are worth at least as much timing as they take to start."""
-    growth = max(number + 1 - LEAST_RATIOS, 0)
-    return min(max(_FIRST_SHARE * (1 + growth), start_up / 2), _LARGEST_SHARE)
-
-
-def _worth_a_round(
-    doubts: dict[str, float], costs: dict[str, list[float]], rule: Rule, left: float
-) -> set[str]:
-    """All that look slower, then the cheapest of the rest. `doubts` has their ratios so far."""
-    chosen = {
+def _affordable(costs: dict[str, float], left: float) -> set[str]:
+    """The cheapest that fit in the time left. A costly one waits until it has few rivals."""
+    order = sorted(costs, key=costs.__getitem__)
+    return {
         id
-        for id, ratio in doubts.items()
-        if ratio > rule.threshold or len(costs[id]) < LEAST_RATIOS
+        for id, total in zip(order, accumulate(map(costs.__getitem__, order)), strict=True)
+        if total <= left and costs[id] <= _MOST_PARTS * left / len(costs)
     }
-    left -= sum(costs[id][-1] for id in chosen)
-    for id in sorted(doubts.keys() - chosen, key=lambda id: costs[id][-1]):
-        # The first round's cost is left out, since it holds the compiling.
-        if costs[id][-1] < left and sum(costs[id][1:]) < rule.budget / min(len(doubts), _RIVALS):
-            chosen.add(id)
-            left -= costs[id][-1]
-    return chosen
 
 
 class _Evidence:
@@ -140,21 +134,33 @@ class _Evidence:
     def _drop(self, id: str, verdict: str, remark: str) -> None:
         self._dropped[id] = Change(self._names[id], id, verdict, None, remark)
 
+    def count(self, verdict: str) -> int:
+        return sum(found.verdict == verdict for found in self._settled.values())
+
     def _judged(self) -> dict[tuple[str, str], Judgement]:
+        """Each change shown lowers the bar for others like it, as in Benjamini and Hochberg's rule.
+
+        The first "slower" meets the full bar, so the rate of false alarms is as it was.
+        """
+        faster, slower = (len(self._ratios) / (1 + self.count(v)) for v in ("faster", "slower"))
         return {
-            key: self._settled.get(key) or judge(ratios, len(self._ratios), self._rule.threshold)
+            key: self._settled.get(key)
+            or judge(ratios, slower if math.prod(ratios) > 1 else faster, self._rule.threshold)
             for key, ratios in self._ratios.items()
             if key[0] not in self._dropped
         }
 
     def doubts(self) -> dict[str, float]:
         """Settles what can be, and gives each other benchmark's largest ratio in doubt."""
+        while True:
+            judged = {k: found for k, found in self._judged().items() if k not in self._settled}
+            settled = {key: found for key, found in judged.items() if self._rule.is_settled(found)}
+            if not settled:
+                break
+            self._settled |= settled
         doubts: dict[str, float] = defaultdict(float)
-        for (id, measure), found in self._judged().items():
-            if self._rule.is_settled(found):
-                self._settled[id, measure] = found
-            else:
-                doubts[id] = max(doubts[id], found.ratio)
+        for (id, _), found in judged.items():
+            doubts[id] = max(doubts[id], found.ratio)
         return doubts
 
     def changes(self) -> list[Change]:

@@ -1,6 +1,7 @@
 """One round: a fresh process for each tree, and turns between them on each benchmark."""
 
 import json
+import math
 import statistics
 import threading
 import time
@@ -16,16 +17,19 @@ import psutil
 from infobench.bench.suite import Suite, file_of
 from infobench.bench.trees import CannotRun, Tree
 
-# Slow benchmarks get this many turns, if those fit in so many times their share of the round.
-_WANTED_TURNS, _MOST_SHARES = 3, 3
+# The seconds per call, for each group of calls in each turn.
+type Turns = Sequence[Sequence[float]]
+
+# A round's ratio needs no more turns once it has this relative error.
+_PRECISION, _LEAST_TURNS = 0.015, 4
 
 
 class Timing(NamedTuple):
-    """`outcome` is pytest's, or "absent". `turns` has the seconds per call in each turn."""
+    """`outcome` is pytest's, or "absent"."""
 
     outcome: str
     reason: str = ""
-    turns: Sequence[Sequence[float]] = ()
+    turns: Turns = ()
     peak_bytes: float | None = None
 
     @property
@@ -42,9 +46,7 @@ class Sample(NamedTuple):
 
     @property
     def ratio(self) -> float:
-        """Of lower quartiles, since other programs can interrupt half of the calls in a turn."""
-        old, new = ([sorted(t)[len(t) // 4] for t in timing.turns] for timing in self.timings)
-        return statistics.median(b / a for a, b in zip(old, new, strict=True))
+        return math.exp(statistics.median(_log_ratios(*(t.turns for t in self.timings))))
 
 
 class _Side:
@@ -107,7 +109,7 @@ def one_round(
     share: float,
     number: int = 0,
 ) -> Iterator[Sample]:
-    """A sample of each benchmark, from about `share` seconds of turns.
+    """A sample of each benchmark, from up to about `share` seconds of turns.
 
     Raises `CannotRun` if pytest does not start in a tree, and refuses if a tree's own code was
     not what ran. After a crash, new processes go on with the next benchmark.
@@ -160,7 +162,7 @@ def _take_turns(
     if all(side.is_waiting for side in sides):
         for side in sides:
             side.pause(True)
-    start, turns = time.monotonic(), 0
+    start = time.monotonic()
     while all(side.is_waiting and side.last["more"] for side in sides):
         for side in order:
             side.pause(False)
@@ -169,9 +171,7 @@ def _take_turns(
             side.pause(True)
             seconds[side] += [side.last["seconds"]] if side.is_waiting else []
         order.reverse()  # so that a drift in the machine's speed cancels
-        spent, turns = time.monotonic() - start, turns + 1
-        is_short = turns < _WANTED_TURNS and spent / turns * (turns + 1) < _MOST_SHARES * share
-        if spent >= share and not is_short:
+        if _is_enough([seconds[side] for side in sides], time.monotonic() - start, share):
             break
     for side in sides:
         side.pause(False)
@@ -181,3 +181,19 @@ def _take_turns(
             side.hear()
     timings = [Timing(**side.last, turns=seconds[side]) for side in sides]
     return Sample(node_id, timings, time.monotonic() - began)
+
+
+def _is_enough(turns: list[Turns], spent: float, share: float) -> bool:
+    """Quiet benchmarks stop early, by their scatter alone, so that the ratio stays unbiased."""
+    count = min(map(len, turns))
+    if count >= _LEAST_TURNS and len(turns) == 2:
+        scatter = statistics.stdev(_log_ratios(*(side[:count] for side in turns)))
+        return spent >= share or scatter <= _PRECISION * math.sqrt(count)
+    # A slow benchmark may take a little longer, for a median of three.
+    return spent >= share and (count >= 3 or spent / max(count, 1) * (count + 1) > 2 * share)
+
+
+def _log_ratios(old: Turns, new: Turns) -> list[float]:
+    """Of lower quartiles, since other programs can interrupt half of the calls in a turn."""
+    pairs = zip(map(sorted, old), map(sorted, new), strict=True)
+    return [math.log(b[len(b) // 4] / a[len(a) // 4]) for a, b in pairs]

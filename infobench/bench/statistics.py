@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 # A change within this factor is no change.
 THRESHOLD = 1.1
 FALSE_ALARM_RATE = 0.05
-LEAST_RATIOS = 3
+LEAST_RATIOS = 2
 
 
 class Judgement(NamedTuple):
@@ -23,7 +23,7 @@ class Judgement(NamedTuple):
         return f"{self.ratio:.2f} ({self.low:.2f} to {self.high:.2f})"
 
 
-def judge(ratios: Sequence[float], comparisons: int, threshold: float = THRESHOLD) -> Judgement:
+def judge(ratios: Sequence[float], comparisons: float, threshold: float = THRESHOLD) -> Judgement:
     """Judge new/old ratios, one from each pair of fresh processes, as often as one is added.
 
     Timings within a process share its memory layout, so only processes count as independent.

@@ -55,7 +55,7 @@ def bench(
     ] = 1.1,
     budget: Annotated[
         float, _text("--budget", "SECONDS", "After this, compare only what looks slower.")
-    ] = 280,
+    ] = 270,
     install: Annotated[
         str | None, _text("--install", "COMMAND", 'Builds each commit, as in "pip install -e .".')
     ] = None,

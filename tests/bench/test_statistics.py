@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.stats import ttest_1samp
 
 from infobench.bench.statistics import judge, steps
 
@@ -20,11 +21,10 @@ def test_verdicts(ratios, verdict):
     assert found.low < found.ratio < found.high
 
 
-def test_intervals_cover_the_truth_together():
-    rng = np.random.default_rng(0)
-    runs = [[judge(np.exp(rng.normal(0, 0.2, 4)), 10) for _ in range(10)] for _ in range(150)]
-    misses = sum(any(not found.low < 1 < found.high for found in run) for run in runs)
-    assert 1 <= misses <= 15  # 7.5 are expected
+def test_the_interval_is_students():
+    ratios = [0.7, 1.9, 1.0, 1.6]
+    expected = np.exp(ttest_1samp(np.log(ratios), 0).confidence_interval())
+    np.testing.assert_allclose(judge(ratios, comparisons=5)[2:], expected)
 
 
 def test_steps_are_found_and_noise_is_not():
