@@ -174,6 +174,10 @@ class Suite:
         return {file.relative_to(tree.folder): file.read_bytes() for file in sources}
 
     def give_benchmarks(self, tree: Tree) -> Tree:
+        # A link of the commit's could lead our writes out of the copy.
+        for folder in sorted({above for file in self._shared_files for above in file.parents}):
+            if (tree.folder / folder).is_symlink():
+                (tree.folder / folder).unlink()
         for file in self._shared_sources(tree):
             (tree.folder / file).unlink()
         copy_files(self.working_tree.folder, self._shared_files, tree.folder)

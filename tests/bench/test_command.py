@@ -16,6 +16,7 @@ def test_every_benchmark_gets_a_verdict_and_the_repository_is_untouched(reposito
     commit()
     set_costs(same=1, worse=1.2, better=0.5, new=1, broken=None, later=1)
     set_benchmarks("same", "worse", "better", "new", "broken", "later")
+    write("pytest.ini", "[pytest]\nfilterwarnings = error")
     git("add", "toy")
     before, table = files(), repository.parent / "summary.md"
     result = bench("--against", "HEAD", "--summary", str(table))

@@ -74,6 +74,17 @@ def test_benchmarks_that_use_nothing_of_the_commit_are_refused(repository):
     assert (result.exit_code, "would run the same code" in result.stderr) == (2, True)
 
 
+def test_nothing_is_written_through_a_commits_link(repository):
+    outside = Path(shutil.move("tests", repository.parent))
+    write(outside / "kept.py", "")
+    Path("tests").symlink_to(outside)
+    commit()
+    Path("tests").unlink()
+    set_benchmarks("same")
+    assert bench("--against", "HEAD").exit_code == 0
+    assert (outside / "kept.py").exists() and "worse" in (outside / "test_it.py").read_text()
+
+
 def test_ctrl_c_leaves_no_process_no_copy_and_no_change(repository, monkeypatch):
     sign, scratch = repository.parent / "sign", repository.parent / "scratch"
     scratch.mkdir()

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-ORDERS = json.loads(Path(os.environ["INFOBENCH_ORDERS"]).read_bytes())
+ORDERS: dict[str, Any] = {}
 # Projects often switch benchmarks off in `addopts`, or switch on what spoils a timing.
 _OVERRIDES: dict[str, Any] = {
     "benchmark_skip": False,
@@ -25,6 +25,7 @@ _errors: dict[str, str] = {}
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: Any, args: list[str]) -> Any:
+    ORDERS.update(json.loads(Path(os.environ["INFOBENCH_ORDERS"]).read_bytes()))
     patterns = early_config.getini("python_files")
     found = [file for file in ORDERS["candidates"] if any(map(Path(file).match, patterns))]
     early = early_config.known_args_namespace

@@ -14,8 +14,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-ORDERS = json.loads(Path(os.environ["INFOBENCH_ORDERS"]).read_bytes())
-_NAMES = frozenset(ORDERS["names"])
+ORDERS: dict[str, Any] = {}
+_NAMES = set[str]()
 _seen: set[str] = set()
 _children: set[str] = set()
 
@@ -104,4 +104,8 @@ def pytest_runtest_teardown() -> None:
         _note_what_a_child_would_import()
 
 
-sys.meta_path.insert(0, _Guard())
+def pytest_addoption() -> None:
+    """The first hook, called before any other plugin can import the project."""
+    ORDERS.update(json.loads(Path(os.environ["INFOBENCH_ORDERS"]).read_bytes()))
+    _NAMES.update(ORDERS["names"])
+    sys.meta_path.insert(0, _Guard())

@@ -126,6 +126,7 @@ class _Turns:
         from pytest_benchmark.stats import Metadata
 
         fixture.stats = Metadata(fixture, 1, {})
+        fixture._mode = "turns"  # or it warns that it was not used
         self._result["figures"] = fixture.extra_info
         seconds, more = list[float](), True
         while turn := self._line.ask(seconds=seconds, more=more):
