@@ -14,7 +14,7 @@ from infobench.bench.statistics import LEAST_RATIOS, Judgement, judge
 from infobench.bench.suite import Suite, names_of
 from infobench.bench.trees import CannotRun, Tree
 
-MOST_ROUNDS = 40
+MOST_ROUNDS, _EVIDENT_ROUNDS = 40, 8
 # The part of the budget that one round may spend on turns, and each benchmark's seconds of it.
 _TIMED_PART, _LEAST_SHARE, _LARGEST_SHARE = 0.09, 0.06, 0.5
 _MOST_PARTS = 5  # of the time left, in equal parts, that one benchmark's round may cost
@@ -23,7 +23,7 @@ _LEAST_BYTES = 1 << 23  # smaller peaks are the allocator's own doing
 
 
 class Rule(NamedTuple):
-    """After `budget` seconds, only what looks slower is measured further."""
+    """After `budget` seconds, only what looks changed is measured further."""
 
     threshold: float
     budget: float
@@ -79,9 +79,10 @@ def compare(suite: Suite, trees: tuple[Tree, Tree], ids: Sequence[str], rule: Ru
         start_up = time.monotonic() - start - sum(costs[id] for id in pending)
         doubts = evidence.doubts()
         if number + 1 >= LEAST_RATIOS:
-            suspects = {id for id, ratio in doubts.items() if ratio > rule.threshold}
-            # No clock may let a slowdown pass. Once one is shown, the outcome is known.
-            urgent = set() if evidence.count("slower") else suspects
+            is_open = not evidence.count("slower")
+            urgent = {
+                id for id, found in doubts.items() if _is_urgent(found, rule, is_open, number + 1)
+            }
             left = end - time.monotonic() - start_up - sum(costs[id] for id in urgent)
             chosen = urgent | _affordable({id: costs[id] for id in doubts.keys() - urgent}, left)
         else:
@@ -89,6 +90,12 @@ def compare(suite: Suite, trees: tuple[Tree, Tree], ids: Sequence[str], rule: Ru
         if not (pending := [id for id in ids if id in chosen]):
             break
     return evidence.changes()
+
+
+def _is_urgent(found: Judgement, rule: Rule, is_open: bool, rounds: int) -> bool:
+    """No clock may let a slowdown pass while the outcome `is_open`, or hide an evident change."""
+    is_evident = found.low > rule.threshold or found.high < 1 / rule.threshold
+    return (is_open and found.ratio > rule.threshold) or (is_evident and rounds < _EVIDENT_ROUNDS)
 
 
 def _affordable(costs: dict[str, float], left: float) -> set[str]:
@@ -138,29 +145,32 @@ class _Evidence:
         return sum(found.verdict == verdict for found in self._settled.values())
 
     def _judged(self) -> dict[tuple[str, str], Judgement]:
-        """Each change shown lowers the bar for others like it, as in Benjamini and Hochberg's rule.
+        """Many changes in one direction lower the bar for each, by Benjamini and Hochberg's rule.
 
-        The first "slower" meets the full bar, so the rate of false alarms is as it was.
+        Where nothing is slower, that leaves the rate of false alarms as it was.
         """
-        faster, slower = (len(self._ratios) / (1 + self.count(v)) for v in ("faster", "slower"))
-        return {
-            key: self._settled.get(key)
-            or judge(ratios, slower if math.prod(ratios) > 1 else faster, self._rule.threshold)
-            for key, ratios in self._ratios.items()
-            if key[0] not in self._dropped
-        }
+        live = {key: ratios for key, ratios in self._ratios.items() if key[0] not in self._dropped}
+        judged = {key: self._settled[key] for key in live.keys() & self._settled.keys()}
+        for verdict in ("faster", "slower"):
+            is_slower, known = verdict == "slower", self.count(verdict)
+            keys = [k for k in live.keys() - judged.keys() if (math.prod(live[k]) > 1) == is_slower]
+            # The most that pass the bar for so many. Each pass can only lower the count.
+            count, assumed = known + len(keys), math.inf
+            while count < assumed:
+                assumed, rivals = count, len(self._ratios) / max(count, 1)
+                found = {key: judge(live[key], rivals, self._rule.threshold) for key in keys}
+                count = known + sum(one.verdict == verdict for one in found.values())
+            judged |= found
+        return judged
 
-    def doubts(self) -> dict[str, float]:
+    def doubts(self) -> dict[str, Judgement]:
         """Settles what can be, and gives each other benchmark's largest ratio in doubt."""
-        while True:
-            judged = {k: found for k, found in self._judged().items() if k not in self._settled}
-            settled = {key: found for key, found in judged.items() if self._rule.is_settled(found)}
-            if not settled:
-                break
-            self._settled |= settled
-        doubts: dict[str, float] = defaultdict(float)
-        for (id, _), found in judged.items():
-            doubts[id] = max(doubts[id], found.ratio)
+        doubts = {}
+        for key, found in sorted(self._judged().items(), key=lambda item: item[1].ratio):
+            if self._rule.is_settled(found):
+                self._settled[key] = found
+            else:
+                doubts[key[0]] = found
         return doubts
 
     def changes(self) -> list[Change]:

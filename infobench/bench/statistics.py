@@ -39,9 +39,9 @@ def judge(ratios: Sequence[float], comparisons: float, threshold: float = THRESH
     def margin(risk: float) -> float:
         return -stdtrit(count - 1, risk / 2) * logs.std(ddof=1) / math.sqrt(count)
 
-    this_look = LEAST_RATIOS / (count * (count + 1))  # over all counts, these sum to 1
+    this_look = 3 / (count * (count + 1))  # from 3 ratios on, these sum to 1
     reach, verdict = margin(0.05), "inconclusive"
-    if abs(centre) > max(limit, margin(FALSE_ALARM_RATE * this_look / comparisons)):
+    if count > 2 and abs(centre) > max(limit, margin(FALSE_ALARM_RATE * this_look / comparisons)):
         verdict = "slower" if centre > 0 else "faster"
     elif abs(centre) + reach <= limit:
         verdict = "unchanged"
