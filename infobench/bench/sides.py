@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import statistics
 import threading
 import time
@@ -88,6 +89,26 @@ class _Side:
         with suppress(psutil.NoSuchProcess):
             self._handle.suspend() if is_paused else self._handle.resume()
 
+    def start_turn(self, cpu: int | None) -> None:
+        """The main thread goes to this core, and the others wake elsewhere. None stays bound.
+
+        On a busy machine, threads that once share a core go on doing so, at half the speed.
+        """
+        with ExitStack() as release, suppress(psutil.NoSuchProcess, ProcessLookupError):
+            for thread in self._handle.threads() if cpu is not None else ():
+                allowed = os.sched_getaffinity(thread.id)
+                if thread.id != self._process.pid and allowed > {cpu}:
+                    os.sched_setaffinity(thread.id, allowed - {cpu})
+                    release.callback(_set_affinity, thread.id, allowed)
+            self.pause(False)
+        self.pause(False)  # also if a thread had ended
+        self.tell({"cpu": cpu})
+
+
+def _set_affinity(thread: int, cpus: set[int]) -> None:
+    with suppress(ProcessLookupError):
+        os.sched_setaffinity(thread, cpus)
+
 
 @contextmanager
 def _side(suite: Suite, tree: Tree, node_ids: Sequence[str]) -> Iterator[_Side]:
@@ -165,8 +186,7 @@ def _take_turns(
     start = time.monotonic()
     while all(side.is_waiting and side.last["more"] for side in sides):
         for side in order:
-            side.pause(False)
-            side.tell({"cpu": cpu})
+            side.start_turn(cpu)
             side.hear()
             side.pause(True)
             seconds[side] += [side.last["seconds"]] if side.is_waiting else []
