@@ -9,8 +9,8 @@ import pandas as pd
 lazy from matplotlib.axes import Axes
 
 import infobench as ib
-from infobench.analyses import Progress
-from infobench.analyses.operations import Result, matrix
+from infobench.analyses import Progress, showing
+from infobench.analyses.operations import Result, infinities
 from infobench.analyses.output import Sheet
 from infobench.divergences.record import Divergence
 from infobench.harness.plots import COLOURS, MARKERS, legend
@@ -28,16 +28,16 @@ def embedded(table: Table, divergence: Divergence, k: int, seed: int, progress: 
     if n <= k:
         raise ValueError(f"{counted(k, 'dimension')} take over {k} samples, and the file has {n}")
     require_room((4, n, n), np.float64, "embed fewer samples")
-    found = matrix(table, None, divergence, progress)
-    if found.remarks:
-        raise ValueError(f"no map can show {name}, since {found.remarks[0].rstrip('.')}")
-    distances = found.sheet.numbers
+    with showing(progress, f"Computing {n * n:,} divergences"):
+        distances = ib.pairwise(table.values, divergence=divergence)
+    for remark in infinities(distances, n * (n - 1), "pairs", [table]):
+        raise ValueError(f"no map can show {name}, since {remark.rstrip('.')}")
     if not divergence.symmetric:
         distances, name = (distances + distances.T) / 2, f"the mean of {name} in both directions"
     if _is_squared(divergence, len(table.columns)):
         distances, name = np.sqrt(distances, out=distances), f"the square root of {name}"
-    progress(f"Placing {counted(n, 'sample')}", 0, None)
-    model = ib.MDS(k, random_state=seed).fit(distances)
+    with showing(progress, f"Placing {counted(n, 'sample')}"):
+        model = ib.MDS(k, random_state=seed).fit(distances)
     points = model.embedding_ - model.embedding_.mean(axis=0)
     points = points @ np.linalg.svd(points, full_matrices=False)[2].T
     points *= np.where(points[0] < 0, -1, 1)

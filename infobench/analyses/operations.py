@@ -1,22 +1,27 @@
 """Matrices, neighbours and clusters of a table's samples, under their labels."""
 
+import math
 import warnings
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import infobench as ib
-from infobench.analyses import Progress
+from infobench.analyses import Progress, showing
+from infobench.analyses.disk_matrix import DiskMatrix
 from infobench.analyses.output import Sheet
 from infobench.divergences.record import Divergence
-from infobench.kernels.memory import allocate
+from infobench.kernels.memory import require_room
 from infobench.kernels.threads import spans
 from infobench.rows.distinct import count_distinct
 from infobench.tables.table import Table, counted, is_numbered
+from infobench.tiles.blocks import fill_by_blocks
+from infobench.tiles.matrices import checked_sides
 lazy from infobench.neighbors.estimator import InfiniteNeighborsWarning
 
-_USUAL_NEIGHBOURS, _QUERIES_PER_STEP = 5, 4096
+_USUAL_NEIGHBOURS, _COUNTED_AT_ONCE = 5, 1 << 20
 
 
 @dataclass(frozen=True)
@@ -28,26 +33,38 @@ class Result:
     centres: Sheet | None = None
 
 
-def matrix(
-    table: Table, queries: Table | None, divergence: Divergence, progress: Progress
+def fill_matrix(
+    out: DiskMatrix,
+    table: Table,
+    queries: Table | None,
+    divergence: Divergence,
+    scheduler: str | None,
+    progress: Progress,
 ) -> Result:
     """D(row‖column), whose rows are the queries if there are any."""
-    rows = queries or table
-    advice = "the neighbors command keeps only the nearest pairs"
-    values = allocate((len(rows.rows), len(table.rows)), np.float64, advice)
-    # In one call, so that a symmetric divergence gives an exactly symmetric matrix.
-    progress(f"Computing {values.size:,} divergences", 0, None)
-    ib.pairwise(rows.values, table.values, divergence, out=values)
-    pairs = values.size - (len(values) if queries is None else 0)
-    remarks = _infinities(values, pairs, "pairs", [rows, table])
-    sheet = Sheet.of_matrix(values, rows.rows, table.rows)
+    rows, size = queries or table, math.prod(out.shape)
+    with showing(progress, f"Computing {size:,} divergences"):
+        sides = checked_sides(divergence, rows.values, table.values)
+        fill_by_blocks(out, divergence, *sides, scheduler)
+    pairs = size - (len(out) if queries is None else 0)
+    is_bounded = divergence.maximum < math.inf
+    remarks = [] if is_bounded else infinities(out, pairs, "pairs", [rows, table])
+    sheet = Sheet.of_matrix(out, rows.rows, table.rows)
     return Result(replace(sheet, is_square=queries is None), remarks)
 
 
 def nearest(
-    table: Table, queries: Table | None, divergence: Divergence, k: int | None, progress: Progress
+    table: Table,
+    queries: Table | None,
+    divergence: Divergence,
+    k: int | None,
+    progress: Progress,
+    **options: Any,
 ) -> Result:
-    """Each query's k nearest samples, or else each sample's nearest others, a line each."""
+    """Each query's k nearest samples, or else each sample's nearest others, a line each.
+
+    The `options` are those of `NearestNeighbors`.
+    """
     asking, own = queries or table, int(queries is None)
     n, available = len(asking.rows), len(table.rows) - own
     k = k or max(min(_USUAL_NEIGHBOURS, available), 1)
@@ -55,20 +72,17 @@ def nearest(
         others = "other sample" if own else "sample"
         raise ValueError(f"-k is {k}, but the file has only {counted(available, others)}")
     progress("Indexing", 0, None)
-    search = ib.NearestNeighbors(k + own, divergence=divergence).fit(table.values)
-    values, found = (allocate((n, k), dtype, "lower -k") for dtype in (np.float64, np.intp))
-    with warnings.catch_warnings(action="ignore", category=InfiniteNeighborsWarning):
-        for span in spans(n, _QUERIES_PER_STEP):
-            progress("Searching", span.start, n)
-            near, places = search.kneighbors(asking.values[span])
-            # A sample drops itself, or its farthest neighbour if repeats crowd it out.
-            kept = (places != np.arange(n)[span, None]) | (not own)
-            kept &= kept.cumsum(axis=1) <= k
-            values[span], found[span] = near[kept].reshape(-1, k), places[kept].reshape(-1, k)
+    search = ib.NearestNeighbors(k, divergence=divergence, **options).fit(table.values)
+    require_room((2, n, k), np.float64, "lower -k")
+    with (
+        warnings.catch_warnings(action="ignore", category=InfiniteNeighborsWarning),
+        showing(progress, "Searching"),
+    ):
+        values, found = search.kneighbors(None if queries is None else queries.values)
     ranks = pd.Index(np.tile(np.arange(1, k + 1), n))
     leading = [_labels(asking).repeat(k), ranks, _labels(table).take(found.ravel())]
     header = ["sample", "rank", "neighbor", divergence.name]
-    remarks = _infinities(values, values.size, "neighbours", [asking, table])
+    remarks = infinities(values, values.size, "neighbours", [asking, table])
     return Result(Sheet(header, leading, values.reshape(-1, 1)), remarks)
 
 
@@ -80,9 +94,9 @@ def clusters(
     if k > (different := count_distinct(table.values, k)):
         noun = "sample" if different == n else "distinct sample"
         raise ValueError(f"-k is {k}, but the file has only {counted(different, noun)}")
-    progress(f"Clustering {counted(n, 'sample')}", 0, None)
     model = ib.KMeans(k, divergence=divergence, random_state=seed)
-    (model.set_params(n_init=starts) if starts else model).fit(table.values)
+    with showing(progress, f"Clustering {counted(n, 'sample')}"):
+        (model.set_params(n_init=starts) if starts else model).fit(table.values)
     labels, centres = model.labels_.astype(np.int64), model.cluster_centers_
     costs = np.empty(n)
     for cluster, centre in enumerate(centres):
@@ -105,8 +119,12 @@ def _labels(table: Table) -> pd.Index:
     return table.rows.astype(str) if is_numbered(table.rows) else table.rows
 
 
-def _infinities(values: np.ndarray, total: int, noun: str, tables: list[Table]) -> list[str]:
-    count = sum(np.count_nonzero(np.isinf(values[span])) for span in spans(len(values), 1024))
+def infinities(
+    values: np.ndarray | DiskMatrix, total: int, noun: str, tables: list[Table]
+) -> list[str]:
+    """A remark on the infinite values, if there are any."""
+    bands = spans(len(values), _COUNTED_AT_ONCE // values.shape[1])
+    count = sum(np.count_nonzero(np.isinf(values[span])) for span in bands)
     if not count:
         return []
     remark = f"{count:,} of {total:,} {noun} are at infinity"

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
 import pandas as pd
 lazy from xlsxwriter import Workbook
 
@@ -29,11 +28,11 @@ class Sheet:
 
     header: Sequence[Any]
     leading: Sequence[pd.Index]
-    numbers: np.ndarray
+    numbers: Any  # an array, or a `DiskMatrix`
     is_square: bool = False  # the same samples label the rows and the columns
 
     @classmethod
-    def of_matrix(cls, numbers: np.ndarray, rows: pd.Index, columns: pd.Index) -> Sheet:
+    def of_matrix(cls, numbers: Any, rows: pd.Index, columns: pd.Index) -> Sheet:
         return cls([rows.name or "sample", *columns], [rows], numbers)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.optimize import brentq
 
 import infobench as ib
-from infobench.analyses import Progress
+from infobench.analyses import Progress, showing
 from infobench.analyses.operations import Result
 from infobench.analyses.output import Sheet
 from infobench.analyses.samples import distinct, subset
@@ -87,16 +87,16 @@ def projected(
         )
     if k > max(d, MOST_ADDED):
         raise ValueError(f"-k is {k:,}, far more than the {d:,} features that it should reduce")
-    progress(f"Projecting to {counted(k, 'dimension')}", 0, None)
     fitted = reduction.projection(k, seed, eps)
-    images = fitted.fit_transform(table.values)
+    with showing(progress, f"Projecting to {counted(k, 'dimension')}"):
+        images = fitted.fit_transform(table.values)
     remarks = [f"Projected {d:,} features to {k:,}{', which is no reduction' if k >= d else ''}."]
     if hasattr(fitted, "scale_"):
         remarks.append(f"Divide {name} between the new rows by {fitted.scale_:.10g}.")
     rows = distinct(table.values[subset(table, _MOST_MEASURED, seed)])
     if rows.shape[0] > 1:
-        progress("Measuring the distortion", 0, None)
-        low, high = reduction.ratios(fitted, rows)
+        with showing(progress, "Measuring the distortion"):
+            low, high = reduction.ratios(fitted, rows)
         scope = "all pairs" if n <= _MOST_MEASURED else f"{_MOST_MEASURED:,} random samples"
         verdict = "within" if max(1 - low, high - 1) <= eps else "beyond"
         remarks.append(

@@ -38,16 +38,18 @@ class Terminal:
             redirect_stdout=False,
             redirect_stderr=False,
         )
+        self._shown: tuple[str, int | None] = "", None
         self._shows = console.file.isatty()
 
     def progress(self, work: str, done: int, total: int | None) -> None:
         if not self._shows:
             return
-        if not self._bar.tasks or self._bar.tasks[0].total != total:
+        if not self._bar.tasks or (work, total) != self._shown:
+            self._shown = work, total
             self.clear()
             self._bar.add_task(work, total=total)
             self._bar.start()
-        self._bar.update(self._bar.task_ids[0], description=work, completed=done)
+        self._bar.update(self._bar.task_ids[0], completed=done)
 
     def clear(self) -> None:
         for task in self._bar.task_ids:

@@ -7,6 +7,7 @@ from typer import Option
 
 from infobench.cli.file_options import Source, reads_a_file
 from infobench.cli.file_terminal import terminal
+from infobench.cli.sweeps import Scheduler
 from infobench.divergences.catalogue import divergence as resolve
 from infobench.measures.similarity import MOST_ROWS
 lazy from infobench.analyses import check as checking
@@ -19,6 +20,7 @@ lazy from infobench.analyses import (
     report,
     samples,
 )
+lazy from infobench.analyses.disk_matrix import disk_matrix, is_array_file
 lazy from infobench.analyses.output import TABLE_SUFFIXES, destination
 lazy from infobench.analyses.reduction import projected, reduction_for
 lazy from infobench.harness.define.plot_table import FORMATS
@@ -39,14 +41,35 @@ _EPS = 0.1
 
 @reads_a_file
 def pairwise(
-    source: Source, divergence: DivergenceName, out: Out = None, queries: Queries = None
+    source: Source,
+    divergence: DivergenceName,
+    out: Annotated[
+        Path | None,
+        Option(
+            "--out",
+            "-o",
+            metavar="FILE",
+            help="A .csv, .tsv, .xlsx or .npy file. Default: print CSV.",
+        ),
+    ] = None,
+    queries: Queries = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Write the matrix of divergences between a file's samples, from row to column."""
     with terminal() as screen:
-        measure, target = resolve(divergence), _table_destination(out, source.file, queries)
+        measure = resolve(divergence)
+        target = out and destination(out, [source.file, queries], [*TABLE_SUFFIXES, ".npy"])
         table, asking = screen.read_with_queries(source, queries, measure)
-        output.check_fit(target, len((asking or table).rows) + 1, len(table.rows) + 1)
-        screen.deliver(operations.matrix(table, asking, measure, screen.progress), target)
+        shape = len((asking or table).rows), len(table.rows)
+        output.check_fit(target, shape[0] + 1, shape[1] + 1)
+        with disk_matrix(shape, target) as values:
+            result = operations.fill_matrix(
+                values, table, asking, measure, scheduler, screen.progress
+            )
+            if not is_array_file(target):
+                screen.write(result.sheet, target)
+        for remark in result.remarks:
+            screen.say(remark)
 
 
 @reads_a_file
@@ -59,12 +82,14 @@ def neighbors(
     ] = None,
     out: Out = None,
     queries: Queries = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """List each sample's nearest others, by the divergence from it to them."""
     with terminal() as screen:
         measure, target = resolve(divergence), _table_destination(out, source.file, queries)
         table, asking = screen.read_with_queries(source, queries, measure)
-        screen.deliver(operations.nearest(table, asking, measure, k, screen.progress), target)
+        result = operations.nearest(table, asking, measure, k, screen.progress, scheduler=scheduler)
+        screen.deliver(result, target)
 
 
 @reads_a_file

@@ -8,6 +8,7 @@ import numpy as np
 from infobench.cluster.centroids import centroids
 from infobench.cluster.problem import Problem
 from infobench.kernels.compile import readonly
+from infobench.kernels.progress import open_ended
 from infobench.search.found import NOWHERE
 from infobench.search.pairs import Pairs
 
@@ -32,7 +33,7 @@ def lloyd(
     centres_of, each = centroids(problem, count), np.arange(count)
     centres = np.asarray(centres, problem.rows.dtype)
     labels = np.full(len(problem.weights), NOWHERE)
-    for passes in range(1, most_passes + 1):
+    for passes in open_ended(range(1, most_passes + 1)):
         previous, (labels, had_empty) = labels, partition(problem, centres)
         if np.array_equal(labels, previous):
             if had_empty:

@@ -11,6 +11,7 @@ from infobench.cluster.lloyd import Clustering, TooFewRowsError, lloyd, partitio
 from infobench.cluster.moves import can_move_rows, move_rows
 from infobench.cluster.problem import Problem
 from infobench.cluster.starts import plus_plus, softened
+from infobench.kernels.progress import open_ended, paced, portion
 from infobench.kernels.threads import run_tasks, thread_count, threads
 from infobench.rows.entries import take
 from infobench.rows.inputs import is_logits
@@ -52,10 +53,20 @@ class Runs:
         problem = self.problem
         if runs is None:
             runs = max(self._affordable_runs, 1) if self.count > 1 else 1
-        found = (self._run(start(self.problem, self.count, rng)) for _ in range(runs))
-        best = next(found) if runs == 1 else min(found, key=self.cost)
+
+        def run() -> Clustering:
+            with portion(0.2):
+                centres = start(problem, self.count, rng)
+            with portion(0.8):
+                return self._run(centres)
+
+        # The swaps that rows with zeros may need take about twice as long as the runs.
+        with portion(1 / 3 if problem.bars_rows else 1.0):
+            turns = paced(range(runs))
+            best = run() if runs == 1 else min((run() for _ in turns), key=self.cost)
         if 2 < self.count < len(problem.weights) and self._needs_more_than_lloyd(best.centres):
-            return self._after_swaps(best, _FAILURES_PER_RUN * runs, rng)
+            with portion(2 / 3):
+                return self._after_swaps(best, _FAILURES_PER_RUN * runs, rng)
         return best
 
     def _run(self, centres: np.ndarray) -> Clustering:
@@ -64,7 +75,8 @@ class Runs:
             return self.from_centres(centres)
         centres_of, labels, passes = centroids(problem, self.count), np.empty(0), 0
         while passes < min(_SOFT_PASSES, max(self.max_iter // 4, 1)):
-            previous, labels = labels, partition(problem, softened(problem, centres))[0]
+            with portion(0.5 / _SOFT_PASSES):
+                previous, labels = labels, partition(problem, softened(problem, centres))[0]
             centres, passes = centres_of(labels), passes + 1
             if np.array_equal(labels, previous):
                 break
@@ -85,7 +97,7 @@ class Runs:
     def _after_swaps(self, best: Clustering, patience: int, rng: np.random.Generator) -> Clustering:
         """Split a cluster and remove a centre, until that has gained next to nothing so often."""
         costs, splits, failures = self._row_costs(best), None, 0
-        for _ in range(patience + self.count):
+        for _ in open_ended(range(patience + self.count)):
             # The most promising swap comes first; after it, others that are nearly as good.
             ranks = (0, 0) if splits is None else rng.geometric(0.35, 2) - 1
             splits = splits or self._splits(best, costs, rng)

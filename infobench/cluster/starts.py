@@ -10,6 +10,7 @@ from infobench.cluster.lloyd import lloyd
 from infobench.cluster.potential import Potential
 from infobench.cluster.problem import Problem
 from infobench.divergences.bregman import sqeuclidean
+from infobench.kernels.progress import paced
 from infobench.rows.domain import NON_NEGATIVE
 from infobench.rows.entries import take
 from infobench.rows.inputs import as_dense, as_rows, is_logits
@@ -41,7 +42,7 @@ def seed_indices(
     """
     trials = trials or 2 + int(math.log(count))
     potential, seeds = Potential(problem.weights), list[int]()
-    for step in range(count):
+    for step in paced(range(count)):
         drawn = potential.draw(rng, trials if step else 1, seeds)
         values = problem.nearest.estimates(softened(problem, as_dense(take(problem.rows, drawn))))
         values[np.arange(len(drawn)), drawn] = 0  # a softened seed must not be drawn again either

@@ -16,6 +16,7 @@ from infobench.divergences.record import Divergence
 from infobench.kernels.arguments import one_of, whole_number
 from infobench.neighbors.choice import ALGORITHMS
 from infobench.neighbors.index import Index
+from infobench.neighbors.remote import RemoteIndex
 from infobench.rows.estimators import RowsEstimator
 from infobench.rows.inputs import Rows, as_rows
 from infobench.search.found import Work
@@ -45,6 +46,8 @@ class NearestNeighbors(RowsEstimator):
         The j-th value of `kneighbors` may be up to 1 + eps times the j-th smallest.
     radius : float
         The default of `radius_neighbors`, which is always exact.
+    scheduler : str, or Dask's Cluster or Client, optional
+        Searches blocks of queries there.
 
     Attributes
     ----------
@@ -62,6 +65,7 @@ class NearestNeighbors(RowsEstimator):
     """
 
     _takes_logits = True
+    scheduler = None  # for estimators that were pickled without it
 
     def __init__(
         self,
@@ -71,12 +75,14 @@ class NearestNeighbors(RowsEstimator):
         algorithm: str = "auto",
         eps: float = 0.0,
         radius: float = 1.0,
+        scheduler: Any = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.divergence = divergence
         self.algorithm = algorithm
         self.eps = eps
         self.radius = radius
+        self.scheduler = scheduler
 
     def fit(self, X: Any, y: Any = None) -> NearestNeighbors:
         """Index a copy of the rows of X, dense or scipy.sparse. `y` is ignored."""
@@ -180,6 +186,10 @@ class NearestNeighbors(RowsEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return "_index" in self.__dict__
 
+    @property
+    def _searcher(self) -> Index | RemoteIndex:
+        return self._index if self.scheduler is None else RemoteIndex(self._index, self.scheduler)
+
     def _queries(self, X: Any) -> Rows:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
@@ -208,7 +218,7 @@ class NearestNeighbors(RowsEstimator):
 
     def _nearest(self, X: Any, n_neighbors: int | None) -> tuple[np.ndarray, np.ndarray]:
         queries, k, eps = self._request(X, n_neighbors)
-        values, indices = self._index.nearest(queries, k, eps)
+        values, indices = self._searcher.nearest(queries, k, eps)
         if X is None:
             itself = indices == np.arange(len(indices))[:, None]
             itself[:, -1] |= ~itself.any(axis=1)  # earlier copies crowded it out
@@ -218,7 +228,7 @@ class NearestNeighbors(RowsEstimator):
     def _within(self, X: Any, radius: float | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         queries, own = self._queries(X), X is None
         radius = at_least_0(self.radius if radius is None else radius, "radius", finite=False)
-        sizes, values, indices = self._index.within(queries, radius)
+        sizes, values, indices = self._searcher.within(queries, radius)
         if own:
             others = indices != np.repeat(np.arange(len(sizes)), sizes)
             sizes, values, indices = sizes - 1, values[others], indices[others]

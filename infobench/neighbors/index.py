@@ -10,6 +10,7 @@ from infobench.divergences.maxima import FOR_MATRICES, limits
 from infobench.divergences.record import Divergence
 from infobench.kernels.compile import readonly
 from infobench.kernels.memory import require_room
+from infobench.kernels.progress import paced
 from infobench.kernels.threads import spans
 from infobench.neighbors.choice import build
 from infobench.neighbors.copies import Distinct
@@ -76,7 +77,7 @@ class Index:
         shape = queries.shape[0], k
         require_room((2, *shape), np.float64, _ADVICE)
         values, ids = np.empty(shape), np.empty(shape, np.intp)
-        for block in spans(shape[0], self._block_size(k, queries)):
+        for block in paced(spans(shape[0], self._block_size(k, queries))):
             values[block], ids[block] = self.search(queries[block], k, math.inf, eps)[:2]
         return values, ids
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from infobench.kernels.compile import kernel, readonly
-from infobench.kernels.threads import run_tasks, spans
+from infobench.kernels.progress import paced_tasks
+from infobench.kernels.threads import spans
 from infobench.projections.matrices import allocate_images, sparse_parts, sparse_spans
 from infobench.rows.inputs import Rows, is_sparse
 
@@ -60,9 +61,9 @@ class HadamardMatrix:
 
         height = _ENTRIES_PER_TASK // self.size
         if is_sparse(rows):
-            run_tasks(transform_sparse, sparse_spans(rows, 16 * _ENTRIES_PER_TASK // len(picks)))
+            paced_tasks(transform_sparse, sparse_spans(rows, 16 * _ENTRIES_PER_TASK // len(picks)))
         else:
-            run_tasks(lambda span: transform(rows[span], out[span]), spans(len(rows), height))
+            paced_tasks(lambda span: transform(rows[span], out[span]), spans(len(rows), height))
         return out
 
 

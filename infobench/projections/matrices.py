@@ -9,6 +9,7 @@ import numpy as np
 
 from infobench.kernels.blas import single_threaded_blas
 from infobench.kernels.memory import allocate
+from infobench.kernels.progress import paced_tasks
 from infobench.kernels.random import generator
 from infobench.kernels.threads import run_tasks, spans, threads
 from infobench.rows.inputs import Rows, is_sparse
@@ -52,7 +53,7 @@ class StoredMatrix(ABC):
         def multiply(span: slice) -> None:
             np.multiply(self.sparse_product(*sparse_parts(rows, span)), self.scale, out=out[span])
 
-        run_tasks(multiply, sparse_spans(rows, _WORK_PER_TASK // self.k))
+        paced_tasks(multiply, sparse_spans(rows, _WORK_PER_TASK // self.k))
         return out
 
     def _project_dense(self, rows: np.ndarray, out: np.ndarray) -> None:
@@ -76,7 +77,7 @@ class StoredMatrix(ABC):
         columns = _even_spans(k, _TILE_COLUMNS, paired=large and k >= 128)
         strips = _even_spans(n, max(_TILE_ROWS, _TILE_ENTRIES // (d + k)), paired=large and k < 128)
         with single_threaded_blas():
-            run_tasks(multiply, [(i, j) for i in strips for j in columns])
+            paced_tasks(multiply, [(i, j) for i in strips for j in columns])
 
 
 def draw_array(

@@ -9,6 +9,7 @@ from scipy.sparse.linalg import eigsh
 
 from infobench.kernels.arguments import number_between, one_of, whole_number
 from infobench.kernels.blas import single_threaded_blas
+from infobench.kernels.progress import open_ended
 from infobench.kernels.random import Seed, generator
 from infobench.kernels.threads import run_tasks, spans
 from infobench.projections.place_center import Layout
@@ -105,7 +106,9 @@ class MDS(RowsEstimator):
         layout = Layout(wanted, start, sphere, absolute)
         exact = wanted.size * (_EXACT * wanted.mean()) ** (1 if absolute else 2) / 2
         costs = [layout.cost()]
-        while costs[-1] > exact and len(costs) <= max_iter:
+        for _ in open_ended(range(max_iter)):
+            if not costs[-1] > exact:
+                break
             layout.sweep()
             costs.append(layout.cost())
             if costs[-2] - costs[-1] <= tol * costs[-1]:

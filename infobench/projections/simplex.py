@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from infobench.divergences.catalogue import divergence as resolve
+from infobench.kernels.progress import paced_tasks
 from infobench.kernels.random import Seed
-from infobench.kernels.threads import run_tasks, spans
+from infobench.kernels.threads import spans
 from infobench.projections.base import Projection
 from infobench.projections.bounds import min_dim, remaining_eps
 from infobench.projections.matrices import allocate_images, sparse_spans
@@ -121,7 +122,7 @@ class SimplexProjection(Projection):
             blocks = sparse_spans(rows, _SPARSE_FEATURES_PER_TASK // count)
         else:
             blocks = spans(n, max(_DENSE_FEATURES_PER_TASK // max(d * count, k), 128))
-        run_tasks(place, blocks)
+        paced_tasks(place, blocks)
         return images
 
 

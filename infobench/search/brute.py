@@ -8,6 +8,7 @@ import numpy as np
 
 from infobench.divergences.record import Divergence
 from infobench.kernels import costs
+from infobench.kernels.progress import paced, paced_tasks
 from infobench.kernels.threads import run_tasks, shares, spans, thread_count
 from infobench.rows.entries import take
 from infobench.rows.inputs import Rows, is_sparse
@@ -87,7 +88,7 @@ class Brute:
         found = Found.empty(count, k, limit)
         found.work[:, 0] = n
         # A round's marks take at most 32 MB, or as much as the rows do.
-        for span in spans(count, max((1 << 28) // n, 64 * width)):
+        for span in paced(spans(count, max((1 << 28) // n, 64 * width))):
             self._filtered(self.filter, queries[span], limit, Found(*found.part(span)))
         sort_heaps(found.values, found.ids)
         return found
@@ -136,7 +137,7 @@ class Brute:
                 offer_all(*found[:2], members[i], exact, chosen[j])
                 found.tally(members[np.nonzero(ids != NOBODY)[0]])
 
-        for part, *left in zip(parts, *run_tasks(rank_lists, blocks), strict=True):
+        for part, *left in zip(parts, *paced_tasks(rank_lists, blocks), strict=True):
             if any(len(crowded) for crowded, _ in left):
                 crowded, marks = map(np.concatenate, zip(*left, strict=True))
                 crowds = Crowds(crowded, marks, part.start, self.rates)

@@ -13,6 +13,7 @@ from infobench.rows.containers import (
     unwrapped,
 )
 from infobench.rows.inputs import Rows, alike, as_rows, is_logits, is_sparse
+from infobench.tiles.blocks import fill_by_blocks, visit_blocks
 from infobench.tiles.tile import Tile
 from infobench.tiles.walk import over_tiles, tile_source, walk
 
@@ -20,7 +21,12 @@ _ADVICE = "pass out=, for example a numpy.memmap, to write it to disk"
 
 
 def pairwise(
-    X: Any, Y: Any = None, divergence: str | Divergence | None = None, *, out: Any = None
+    X: Any,
+    Y: Any = None,
+    divergence: str | Divergence | None = None,
+    *,
+    out: Any = None,
+    scheduler: Any = None,
 ) -> np.ndarray:
     """The matrix of D(X[i]‖Y[j]).
 
@@ -32,6 +38,8 @@ def pairwise(
         Required.
     out : array of shape (len(X), len(Y)), optional
         Where to write the result; a `numpy.memmap` works.
+    scheduler : str, or Dask's Cluster or Client, optional
+        Computes the blocks there.
 
     Returns
     -------
@@ -51,6 +59,17 @@ def pairwise(
             "write pairwise(X, divergence='js') or pairwise(X, Y, 'js')"
         )
     divergence = catalogue.divergence(divergence)
+    left, right = checked_sides(divergence, X, Y)
+    result = _destination(out, (left.shape[0], right.shape[0]), left, right)
+    if scheduler is None:
+        fill_matrix(result, divergence, left, right)
+    else:
+        fill_by_blocks(result, divergence, left, right, scheduler)
+    return result
+
+
+def checked_sides(divergence: Divergence, X: Any, Y: Any) -> tuple[Rows, Rows]:
+    """The arguments of `pairwise` as rows that are checked and `alike`."""
     X, Y = unwrapped(X, "X"), None if Y is X else Y
     divergence.domain.check_labels(X, "X")
     left = right = as_rows(X, "X", logits=True)
@@ -58,12 +77,10 @@ def pairwise(
         Y = aligned(X, Y, ("X", "Y"), axes=(-1,))
         divergence.domain.check_labels(Y, "Y")
         left, right = alike(left, as_rows(Y, "Y", logits=True), ("X", "Y"))
-    result = _destination(out, (left.shape[0], right.shape[0]), left, right)
     divergence.check(left, "X")
     if right is not left:
         divergence.check(right, "Y")
-    fill_matrix(result, divergence, left, right)
-    return result
+    return left, right
 
 
 def fill_matrix(out: np.ndarray, divergence: Divergence, X: Rows, Y: Rows) -> None:
@@ -100,10 +117,12 @@ def _mirror(out: np.ndarray, top: int, first: int, bottom: int, last: int) -> No
                 out[np.uintp(column), row] = out[row, np.uintp(column)]
 
 
-def pdist(X: Any, divergence: str | Divergence, *, out: Any = None) -> np.ndarray:
+def pdist(
+    X: Any, divergence: str | Divergence, *, out: Any = None, scheduler: Any = None
+) -> np.ndarray:
     """D(X[i], X[j]) for i < j, in the condensed order of `scipy.spatial.distance.pdist`.
 
-    The divergence must be symmetric. Inputs, `out` and accuracy are as for `pairwise`.
+    The divergence must be symmetric. Inputs, options and accuracy are as for `pairwise`.
 
     Examples
     --------
@@ -126,7 +145,9 @@ def pdist(X: Any, divergence: str | Divergence, *, out: Any = None) -> np.ndarra
     def store(tile: Tile, values: np.ndarray) -> None:
         _condense(values, tile.rows.start, tile.columns.start, *tile.shape, n, np.asarray(result))
 
-    if result.size:
+    if scheduler is not None:
+        visit_blocks(divergence, rows, rows, store, scheduler, in_place=False)
+    elif result.size:
         for _ in walk([tile_source(divergence, rows, rows)], (n, n), store, lowest=1):
             pass
     return result

@@ -7,7 +7,8 @@ import numpy as np
 
 from infobench.divergences.record import Divergence
 from infobench.kernels import costs
-from infobench.kernels.threads import run_tasks, spans
+from infobench.kernels.progress import paced_tasks
+from infobench.kernels.threads import spans
 from infobench.rows.inputs import Rows, as_sparse, is_logits, is_sparse
 from infobench.tiles.dense import DenseTiles, FactoredTiles
 from infobench.tiles.logits import LogitTiles
@@ -87,22 +88,33 @@ def over_tiles[Result](
     # The most nearly square shape suits every source; a dense one packs fewest rows then.
     sides = min([source.tile_shape for source in sources], key=max)
     if 0 < shape[0] <= sides[0] and 0 < shape[1] <= sides[1]:
-        yield from map(work, _tiles((0, shape[0]), (0, shape[1]), sides, lowest))
+        yield from map(work, band_tiles((0, shape[0]), (0, shape[1]), sides, lowest))
         return
     band_rows = _BAND_BYTES // max(sum([source.bytes_per_row for source in sources]), 1)
     tall, wide = [side * min(max(band_rows // side, 2), _BAND_TILES) for side in sides]
+    area = shape[0] * shape[1] / (1 if lowest is None else 2)
     for top in range(0, shape[0], tall):
         for first in range(0, shape[1], wide):
             band = (top, min(top + tall, shape[0])), (first, min(first + wide, shape[1]))
-            yield from run_tasks(work, _tiles(*band, sides, lowest))
+            tiles = band_tiles(*band, sides, lowest)
+            yield from paced_tasks(work, tiles, _area(*band, lowest) / area)
             for source in sources if wide < shape[1] else ():
                 source.forget(1)
         for source in sources:
             source.forget(0)
 
 
+def _area(left: tuple[int, int], right: tuple[int, int], lowest: int | None) -> float:
+    """About how many of a band's entries are not skipped."""
+    height, width = left[1] - left[0], right[1] - right[0]
+    if lowest is None:
+        return height * width
+    top, bottom = (max(right[1] - row, 0) ** 2 - max(right[0] - row, 0) ** 2 for row in left)
+    return (top - bottom) / 2
+
+
 @lru_cache(maxsize=4)
-def _tiles(
+def band_tiles(
     left: tuple[int, int], right: tuple[int, int], sides: tuple[int, int], lowest: int | None
 ) -> list[Tile]:
     """A band's tiles, by diagonals: threads prepare different rows, and cut tiles come last."""

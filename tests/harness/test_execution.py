@@ -146,10 +146,10 @@ def test_a_trial_that_kills_its_dask_worker_fails_alone(tmp_path):
 
 
 def test_a_dask_worker_on_another_python_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr("infobench.harness.run.scheduler.PYTHON", "3.99")
+    monkeypatch.setattr("infobench.kernels.scheduler._PYTHON", "3.99")
     with (
         local_cluster(n_workers=1) as cluster,
-        pytest.raises(SweepStopped, match=r"runs Python 3\.\d+, and this sweep 3\.99"),
+        pytest.raises(SweepStopped, match=r"runs Python 3\.\d+, and this program 3\.99"),
     ):
         ib.sweep(Study(tmp_path).file, scheduler=cluster, out=tmp_path)
 

@@ -4,25 +4,21 @@ A Dask task hands its batch to a worker process of ours, just as a local thread 
 that crashes or hangs takes no Dask worker with it, and the values are the same.
 """
 
-import math
 import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 from contextlib import suppress
-from importlib.util import find_spec
-from time import monotonic
 from typing import Any
 from uuid import uuid4
 
-lazy from distributed import Client, KilledWorker
+lazy from distributed import KilledWorker
 
 from infobench.harness.define.plan import Job
 from infobench.harness.errors import SweepError, SweepStopped, explain
 from infobench.harness.run.processes import Deliver, Pool
 from infobench.harness.trial import Result, Task
-from infobench.harness.watch.libraries import PYTHON
+from infobench.kernels.scheduler import CANCELLED, Connection
 
-_RECOUNT_SECONDS = 2.0
 _IDLE_SECONDS = 60.0
 
 # On a Dask worker: the processes of each sweep, and the timer that ends them if it falls silent.
@@ -35,52 +31,25 @@ class DaskBackend:
     """`scheduler` is an address, or Dask's `Cluster` or `Client`."""
 
     def __init__(self, scheduler: Any, say: Callable[[str], None]) -> None:
-        if find_spec("distributed") is None:
-            raise SweepError("a scheduler needs Dask: pip install '.[cluster]' in a clone")
-        self._owns_client = not isinstance(scheduler, Client)
         try:
-            self._client = (
-                Client(scheduler, set_as_default=False) if self._owns_client else scheduler
-            )
-        except (OSError, ValueError, TypeError) as error:
-            raise SweepError(f"cannot reach the scheduler {scheduler!r}: {error}") from None
+            self._connection = Connection(scheduler)
+        except ConnectionError as error:
+            raise SweepError(str(error)) from None
+        self._client, self._token = self._connection.client, uuid4().hex
         self._executor = self._client.get_executor(pure=False)
-        self._token = uuid4().hex
-        self._threads, self._counted = 0, -math.inf
-        self._checked: set[str] = set()
         try:
             self.capacity()
         except SweepStopped:
             self.close()
             raise
-        if not self._threads:
+        if not self._connection.threads:
             say("The scheduler has no workers yet; the sweep waits for them.")
 
     def capacity(self) -> int:
-        if self._client.status != "running":
-            raise SweepStopped("the connection to the scheduler was lost")
-        if monotonic() > self._counted + _RECOUNT_SECONDS:
-            try:
-                workers = self._client.nthreads()
-                if workers.keys() - self._checked:
-                    self._check_python()
-            except OSError as error:
-                raise SweepStopped(f"the scheduler does not answer: {error}") from None
-            self._threads, self._counted = sum(workers.values()), monotonic()
-        # Twice the threads hides the round trip, and lets Dask's adaptive scaling see a queue.
-        return max(2 * self._threads, 1)
-
-    def _check_python(self) -> None:
-        """Functions travel as bytecode, which crashes any other version."""
-        versions: Any = self._client.get_versions()
-        for address, found in versions["workers"].items():
-            if not (python := found["host"]["python"]).startswith(f"{PYTHON}."):
-                theirs = ".".join(python.split(".")[:2])
-                raise SweepStopped(
-                    f"the Dask worker {address} runs Python {theirs}, and this sweep {PYTHON}; "
-                    "start the workers with the same one"
-                )
-            self._checked.add(address)
+        try:
+            return self._connection.capacity()
+        except ConnectionError as error:
+            raise SweepStopped(str(error)) from None
 
     def submit(self, job: Job, tasks: list[Task], deliver: Deliver) -> Future[Any]:
         delivered: Future[bool] = Future()
@@ -92,8 +61,7 @@ class DaskBackend:
             except KilledWorker:  # Dask counts a worker's death against every task sent to it
                 delivered.set_result(True)
             except CancelledError:
-                message = "the scheduler has gone, or has cancelled the work"
-                delivered.set_exception(SweepStopped(message))
+                delivered.set_exception(SweepStopped(CANCELLED))
             except SweepStopped as error:
                 delivered.set_exception(error)
             except Exception as error:
@@ -110,8 +78,7 @@ class DaskBackend:
             with suppress(OSError):
                 self._executor.shutdown(wait=False)
                 self._client.run(_close_pool, self._token, on_error="ignore")
-        if self._owns_client:
-            self._client.close()
+        self._connection.close()
 
 
 class _Batch:
