@@ -30,7 +30,7 @@ from infobench.rows.inputs import (
     row_spans,
 )
 
-_FLOAT64 = np.dtype(np.float64)
+_FLOAT64, _FLOAT32 = np.dtype(np.float64), np.dtype(np.float32)
 _ENTRIES_PER_TASK = 1 << 17
 
 
@@ -95,15 +95,16 @@ class Divergence:
 
     def __call__(self, p: Any, q: Any) -> Any:
         """D(p‖q): a float for two vectors, and an array otherwise."""
-        if (
-            type(p) is type(q) is np.ndarray
-            and p.strides == q.strides == (8,)
-            and p.dtype is q.dtype is _FLOAT64
-        ):
+        if type(p) is type(q) is np.ndarray and p.ndim == 1 and p.strides == q.strides:
             function, settings = self._one_pair
-            value = function(q, p, settings) if self.swapped else function(p, q, settings)
-            if value <= self.maximum:  # and so not NaN
-                return value
+            a, b = (q, p) if self.swapped else (p, q)
+            if p.strides == (8,) and p.dtype is q.dtype is _FLOAT64:
+                if (value := function(a, b, settings)) <= self.maximum:  # and so not NaN
+                    return value
+            elif p.strides == (4,) and p.dtype is q.dtype is _FLOAT32:
+                value = function(a.astype(_FLOAT64), b.astype(_FLOAT64), settings)
+                if value < min(self.maximum * SURELY_BELOW, 1e38):
+                    return np.float32(value)
         return self._paired(p, q)
 
     @cached_property

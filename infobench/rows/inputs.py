@@ -75,6 +75,8 @@ def as_stacked_rows(data: Any, name: str) -> tuple[Rows, tuple[int, ...]]:
     """Unwrapped data with any leading axes as `Rows` in C order, and the shape of those axes."""
     if type(data) is Logits:
         return data.rows(name), data.shape[:-1]
+    if type(data) is np.ndarray and data.ndim == 2:  # as is usual
+        return as_rows_or_vector(data, name)[0], data.shape[:1]
     has_labels = hasattr(data, "dims") or (type(data) is list and any(map(is_labelled, data)))
     if not (has_labels or is_sparse(data) or is_labelled(data)):
         data = as_array(data, name)

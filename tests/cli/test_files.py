@@ -6,6 +6,7 @@ import re
 import shlex
 import subprocess
 import sys
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -240,10 +241,15 @@ def test_progress_shows_on_a_terminal(pytestconfig):
     screen, device = pty.openpty()
     code = "from infobench.cli import app; app('pairwise counts.csv -d kl -o out.csv'.split())"
     environment = os.environ | {"TERM": "xterm", "PYTHONPATH": str(pytestconfig.rootpath)}
-    subprocess.run([sys.executable, "-c", code], stderr=device, env=environment, check=True)
-    shown = os.read(screen, 1 << 16).decode(errors="replace")
-    os.close(device)
+    with subprocess.Popen([sys.executable, "-c", code], stderr=device, env=environment) as child:
+        os.close(device)
+        parts = []
+        with suppress(OSError):  # which is how a terminal ends
+            while part := os.read(screen, 1 << 16):
+                parts.append(part)
     os.close(screen)
+    shown = b"".join(parts).decode(errors="replace")
+    assert child.returncode == 0 and "Computing" in shown
     assert "Reading" in shown and "━" in shown
 
 
