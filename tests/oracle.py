@@ -2,6 +2,7 @@
 
 import math
 from functools import cache
+from itertools import accumulate
 
 import mpmath
 import numpy as np
@@ -79,7 +80,17 @@ TERMS = {
     "skewed_js": lambda p, q: (3 * _x_log(p, (3 * p + q) / 4) + _x_log(q, (3 * p + q) / 4)) / 4,
     "bump": lambda p, q: ((p - q) / (1 + 100 * (p - q) ** 2)) ** 2,
 }
-OF_ROWS = {"largest_gap": lambda P, Q: max(abs(p - q) for p, q in zip(P, Q, strict=True))}
+
+
+def _area_between(P, Q):
+    F, G = (list(accumulate(row)) for row in (P, Q))
+    return mp.fsum(abs(f / F[-1] - g / G[-1]) for f, g in zip(F, G, strict=True))
+
+
+OF_ROWS = {
+    "largest_gap": lambda P, Q: max(abs(p - q) for p, q in zip(P, Q, strict=True)),
+    "emd": _area_between,
+}
 ROOTS = {"euclidean": "sqeuclidean", "jensenshannon": "js", "hellinger": "sqhellinger"}
 
 
@@ -119,7 +130,12 @@ def exact(name, p, q):
     return float(value) if value < 2**1024 - 2**970 else math.inf
 
 
-def assert_accurate(actual, expected, tolerance):
+def floor_of(name, width):
+    """The absolute error that is allowed besides: for `emd` alone, 1e-14 of the largest cost."""
+    return 1e-14 * (width - 1) if name == "emd" else 0.0
+
+
+def assert_accurate(actual, expected, tolerance, floor=0.0):
     """The accuracy promise, on every entry."""
     actual, expected = np.asarray(actual), np.asarray(expected, np.float64)
     limits = np.finfo(actual.dtype)
@@ -127,9 +143,9 @@ def assert_accurate(actual, expected, tolerance):
     assert actual.shape == expected.shape
     assert not np.isnan(actual).any()
     assert not np.signbit(actual).any()
-    assert (actual[expected == 0] == 0).all()
+    assert (actual[expected == 0] <= floor).all()
     overflows, underflows = expected > float(limits.max), expected < float(limits.tiny)
     assert np.isinf(actual[overflows]).all()
-    assert (actual[underflows] <= 2 * float(limits.tiny)).all()
+    assert (actual[underflows] <= 2 * float(limits.tiny) + floor).all()
     normal = ~overflows & ~underflows
-    np.testing.assert_allclose(actual[normal], expected[normal], rtol=tolerance, atol=0)
+    np.testing.assert_allclose(actual[normal], expected[normal], rtol=tolerance, atol=floor)

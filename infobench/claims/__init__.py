@@ -20,7 +20,10 @@ TOPICS = {
         "johnson_lindenstrauss sphere_projection cap cap_projection embeddings simplex_map mds",
     ),
     "Bregman geometry": ("bregman", "families laws diagrams arrangements local_forms"),
-    "Hellinger and Jensen–Shannon": ("hellinger_js", "hellinger jensen_shannon plugin_bias"),
+    "Hellinger and Jensen–Shannon": (
+        "hellinger_js",
+        "hellinger jensen_shannon earth_movers plugin_bias",
+    ),
     "Near neighbours": ("neighbors", "bounds searches"),
     "Clustering": ("clustering", "centroids lloyd partitions seeding sampling"),
 }

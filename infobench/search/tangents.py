@@ -8,11 +8,11 @@ when every bound is above its k-th value. Tangents between some of the rows give
 import numpy as np
 
 from infobench.divergences.record import Divergence
-from infobench.kernels.blas import single_threaded_blas
 from infobench.kernels.compile import kernel
+from infobench.kernels.products import PackedMatrix
 from infobench.kernels.threads import run_tasks, spans
 from infobench.rows.entries import take
-from infobench.rows.inputs import Rows, as_dense
+from infobench.rows.inputs import Rows, as_dense, is_sparse
 from infobench.search.found import Found
 from infobench.search.heaps import offer_all, sort_heaps
 
@@ -29,8 +29,7 @@ class Tangents:
         self._sums = rows.sum(axis=1)
         pairs = np.random.default_rng(0).integers(n, size=(2, min(n // 32, _KEPT)))
         _, self._f, g = self._solved(*(as_dense(take(rows, side)) for side in pairs))
-        with single_threaded_blas():
-            self._products = self._times(np.arange(n), g)
+        self._products = self._times(np.arange(n), g)
 
     def search(self, queries: Rows, k: int, limit: float, eps: float) -> Found:
         found = Found.empty(queries.shape[0], k, limit)
@@ -39,8 +38,7 @@ class Tangents:
         def answer(span: slice) -> None:
             self._answer(take(queries, span), Found(*found.part(span)))
 
-        with single_threaded_blas():
-            run_tasks(answer, spans(queries.shape[0], 1))
+        run_tasks(answer, spans(queries.shape[0], 1))
         sort_heaps(found.values, found.ids)
         return found
 
@@ -76,10 +74,11 @@ class Tangents:
     def _times(self, which: np.ndarray, g: np.ndarray) -> np.ndarray:
         """g·q for these rows, each scaled to sum to 1."""
         products = np.empty((len(which), len(g)))
+        times_g = (lambda rows: rows @ g.T) if is_sparse(self._rows) else PackedMatrix(g.T).after
 
         def fill(span: slice) -> None:
             rows = which[span]
-            np.divide(take(self._rows, rows) @ g.T, self._sums[rows, None], out=products[span])
+            np.divide(times_g(take(self._rows, rows)), self._sums[rows, None], out=products[span])
 
         run_tasks(fill, spans(len(which), _ENTRIES_PER_TASK // self._rows.shape[1]))
         return products

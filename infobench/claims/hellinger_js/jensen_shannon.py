@@ -16,6 +16,7 @@ from infobench.harness.plots import MARKERS, legend, log_scale
 
 _ROUNDING = 1e-12
 _REORDERING = 2e-12  # each of two values may be off by the promised 1e-12
+_EMD_UNIT = 10  # bins, so that the figure's curves share an axis
 
 
 def metric(*, rng: np.random.Generator, inputs: Inputs, d: int, n: int = 200) -> Measures:
@@ -129,6 +130,7 @@ def _shift_panel(axes: Any, _: Any) -> None:
     shown = (ib.js, ib.sqhellinger, ib.total_variation, ib.sqmmd(np.arange(32), 8))
     for D, dashes in zip(shown, ("--", "-.", ":", "-"), strict=True):
         axes.plot(D(X[0], X), dashes, label=D.name)
+    axes.plot(ib.emd()(X[0], X) / _EMD_UNIT, ".-", label=f"emd / {_EMD_UNIT}")
     axes.set(xlabel="shift of a histogram 5 bins wide", ylabel="divergence")
     legend(axes)
 
@@ -138,6 +140,8 @@ def _permutation_panel(axes: Any, _: Any) -> None:
     shuffled = X[:, np.random.default_rng(0).permutation(32)]
     for D, look in ((ib.js, "C0o"), (ib.sqmmd(np.arange(32), 8), "C3s")):
         axes.plot(D(X[0], X), D(shuffled[0], shuffled), look, label=D.name)
+    before, after = (ib.emd()(rows[0], rows) / _EMD_UNIT for rows in (X, shuffled))
+    axes.plot(before, after, "C4^", label=f"emd / {_EMD_UNIT}")
     axes.axline((0, 0), slope=1, color="black", linestyle="--", linewidth=1.1, label="no change")
     axes.set(xlabel="divergence", ylabel="divergence with the bins permuted")
     legend(axes)
@@ -280,9 +284,9 @@ CLAIMS = [
             scaled_values(1.05, "total_variation"),
         ],
         caption=(
-            "Left: once the histograms are disjoint, at a shift of 5, only the squared MMD goes on "
-            "growing. Right: for the same pairs, permuting the bins leaves JS as it was and "
-            "changes the squared MMD."
+            "Left: once the histograms are disjoint, at a shift of 5, only the squared MMD and "
+            "the earth mover's distance go on growing; the latter is the shift itself. Right: for "
+            "the same pairs, permuting the bins leaves JS as it was and changes those two."
         ),
         slide="Spatial Sensitivity",
     ),

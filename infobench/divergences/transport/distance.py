@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-lazy from scipy.sparse import csr_array
+lazy from scipy.sparse import coo_array
 lazy from scipy.spatial.distance import cdist
 
 from infobench.divergences.positions import bin_positions
@@ -20,6 +20,9 @@ from infobench.rows.containers import aligned, is_labelled, labels_along, square
 from infobench.rows.domain import NON_NEGATIVE, SIMPLEX
 from infobench.rows.inputs import Rows, alike, as_dense, as_rows_or_vector, is_sparse
 
+# The closed form's error grows with the power, and would pass the promise not far above this.
+_HIGHEST_POWER = 16
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class EarthMovers(Divergence):
@@ -30,7 +33,7 @@ class EarthMovers(Divergence):
     def plan(self, p: Any, q: Any) -> Any:
         """A cheapest plan for two vectors: entry [i, j] is the mass that goes from bin i to bin j.
 
-        It is a float64 array, or a CSR array if either vector is sparse.
+        It is a float64 array, or a `scipy.sparse.coo_array` if either vector is sparse.
 
         Examples
         --------
@@ -51,7 +54,7 @@ class EarthMovers(Divergence):
         *ends, amounts = self.moves(Q, P) if self.swapped else self.moves(P, Q)
         used, shape = amounts > 0, (P.shape[1],) * 2
         places = tuple(end[used] for end in (ends[::-1] if self.swapped else ends))
-        plan = csr_array((amounts[used], places), shape)
+        plan = coo_array((amounts[used], places), shape)
         if is_sparse(P):
             return plan
         return plan.toarray(out=allocate(shape, np.float64, "sparse rows give a sparse plan"))
@@ -93,7 +96,7 @@ def emd(positions: Any = None, *, cost: Any = None, power: float = 1) -> EarthMo
             )
         return replace(_on_a_line(Line(None, power)), recipe=recipe)
     points, labels, kept = bin_positions(positions)
-    if points.shape[1] == 1 and power >= 1:
+    if points.shape[1] == 1 and 1 <= power <= _HIGHEST_POWER:
         with np.errstate(over="ignore"):
             _check_reach(np.ptp(points) ** power)
         record = _on_a_line(Line(points[:, 0], power))
@@ -109,7 +112,13 @@ def _rebuilt(positions: Any, cost: Any, power: float) -> EarthMovers:
 
 def _on_a_line(line: Line) -> EarthMovers:
     return EarthMovers(
-        "emd", SIMPLEX, (line,), term_cost=12.0, symmetric=True, blocks=line.matrix, moves=line.moves
+        "emd",
+        SIMPLEX,
+        (line,),
+        term_cost=12.0,
+        symmetric=True,
+        blocks=line.matrix,
+        moves=line.moves,
     )
 
 
@@ -165,10 +174,8 @@ def _check_size(bins: int) -> None:
     if bins > MOST_BINS:
         raise ValueError(
             f"emd takes at most {MOST_BINS:,} bins, unless they lie on a line and the power is "
-            f"at least 1; got {bins:,}"
+            f"from 1 to {_HIGHEST_POWER}; got {bins:,}"
         )
 
 
-# Bins at 0, 1, 2, … come in any number, and under higher powers their costs could overflow.
-_HIGHEST_POWER = 16
 unit_line = emd()

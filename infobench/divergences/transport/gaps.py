@@ -12,18 +12,21 @@ from infobench.kernels.routines import inlined
 
 # Counts are multiples of this.
 LANES = 8
-_LARGEST = 2**63 - 1
+# Gaps lie from −2⁶¹ − 2⁵² to 2⁶² + 2⁵². With this added their bits are those of positive, normal
+# floats in the same order, and only the widest registers have a minimum of integers.
+_BIAS = 2**61 + 2**53
+_LARGEST = 2**62 + 2**53
 
 
 def _least_of(builder: ir.IRBuilder, count: ir.Value, lanes_at: Callable[..., Lanes]) -> ir.Value:
     word = cgutils.intp_t
-    least = Variable(Lanes.splat(builder, word(_LARGEST), LANES))
+    least = Variable(Lanes.splat(builder, word(_LARGEST + _BIAS), LANES).from_bits())
     with cgutils.for_range_slice(builder, word(0), count, word(LANES)) as (k, _):
-        least.set(minimum(lanes_at(k), least.get()))
+        least.set(minimum(least.get(), (lanes_at(k) + _BIAS).from_bits()))
     lanes = least.get()
     while half := lanes.count // 2:
         lanes = minimum(lanes.part(0, half), lanes.part(half, half))
-    return lanes.total()
+    return (lanes.bits() - _BIAS).total()
 
 
 def _gaps(builder: ir.IRBuilder, a: Any, start: ir.Value, b: Any, k: ir.Value) -> Lanes:

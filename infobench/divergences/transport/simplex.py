@@ -16,10 +16,12 @@ from infobench.divergences.transport.gaps import LANES, least_gap, place_of_gap
 from infobench.kernels.compile import kernel
 
 _LINKS = ("parent", "size", "next", "previous", "place", "listed")
-# `size` is the subtree's. `place` and `listed` are for notes: a node's place in a list, and the list.
+# `size` is the subtree's. `listed` is a scratch list of nodes, and `place` a node's place in it.
 NODE = np.dtype([("flow", np.int64), *((name, np.uint32) for name in _LINKS)], align=True)
 # The potential of what is no sink, or no longer one. Real potentials stay within half of it.
 ABSENT = -(1 << 62)
+# The best arc of so many rows enters. More rows save fewer pivots than they cost.
+_ROWS_PRICED = 3
 
 
 @kernel
@@ -85,7 +87,7 @@ def improve(
     Returns the row to go on from, or −1 at the optimum, and what is left of the budget.
     """
     n, pitch = shape[0], padded(shape[1])
-    block, unimproved = min(n, BLOCK[0] + n // BLOCK[1]), 0
+    block, unimproved = min(n, _ROWS_PRICED), 0
     while unimproved < n:
         best = best_row = 0
         for _ in range(block):
@@ -104,8 +106,6 @@ def improve(
             return row, budget
     return -1, budget
 
-import os
-BLOCK = tuple(map(int, os.environ.get("BLOCK", "4,16").split(",")))
 
 @kernel
 def _link(nodes: np.ndarray, first: int, second: int) -> None:

@@ -98,7 +98,9 @@ class Solver:
         )
         rows = tuple(readonly(np.ascontiguousarray(x)) for x in (P, Q))
         while state["pair"][0] < len(P):  # as a task, which stops if another thread is interrupted
-            run_tasks(lambda most: _advance(*rows, self._ground, work, values, duals, most), [_BUDGET])
+            run_tasks(
+                lambda most: _advance(*rows, self._ground, work, values, duals, most), [_BUDGET]
+            )
         return work
 
 
@@ -208,7 +210,9 @@ def _gather(whole: np.ndarray, bins: np.ndarray, n: int, m: int, costs: np.ndarr
 
 
 @kernel
-def _price(cost: np.ndarray, bins: np.ndarray, nodes: np.ndarray, n: int, m: int, root: int) -> float:
+def _price(
+    cost: np.ndarray, bins: np.ndarray, nodes: np.ndarray, n: int, m: int, root: int
+) -> float:
     total, node = 0.0, np.uintp(root)
     for _ in range(n + m - 1):
         node = np.uintp(nodes[node].next)
