@@ -94,7 +94,7 @@ def emd(positions: Any = None, *, cost: Any = None, power: float = 1) -> EarthMo
                 f"a power outside 1 to {_HIGHEST_POWER} needs positions, such as "
                 f"numpy.arange(bins); got {power:g}"
             )
-        return replace(_on_a_line(Line(None, power)), recipe=recipe)
+        return unit_line if power == 1 else replace(_on_a_line(Line(None, power)), recipe=recipe)
     points, labels, kept = bin_positions(positions)
     if points.shape[1] == 1 and 1 <= power <= _HIGHEST_POWER:
         with np.errstate(over="ignore"):
@@ -178,4 +178,4 @@ def _check_size(bins: int) -> None:
         )
 
 
-unit_line = emd()
+unit_line = _on_a_line(Line())
