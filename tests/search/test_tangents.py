@@ -7,7 +7,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import infobench as ib
-from tests.divergences.test_transport import ground, shares
+from tests.divergences.test_transport import KINDS, ground, shares
 
 GROUNDS = ["grid", "squared", "lopsided", "lopsided metric", "ties", "free"]
 
@@ -20,6 +20,23 @@ def test_tangents_are_tight_and_below_all_values(name):
     assert np.array_equal(values, D(X[:20], X[20:]))
     assert (bounds <= D(X[:, None], X)).all()
     assert (bounds[range(20), range(20), range(20, 40)] > values - 2e-11 * max(cost.max(), 1)).all()
+
+
+@pytest.mark.parametrize("name", [*GROUNDS, "any scale"])
+def test_no_pair_is_shown_to_exceed_its_own_value(name):
+    D = ground(name)[0]
+    for kind in KINDS:
+        P, Q = np.split(shares(40, kind=kind), 2)
+        for limit in (values := D(P, Q)):
+            assert not D.exceeds(P * (1 + 9e-5), Q, limit)[values <= limit].any()
+
+
+@pytest.mark.parametrize("name", ["grid", "squared", "lopsided metric"])
+def test_far_pairs_are_shown_to_be_far(name):
+    D, (P, Q) = ground(name)[0], np.split(shares(200), 2)
+    values = D(P, Q)
+    limit = np.median(values) / 1.5
+    assert D.exceeds(P, Q, limit)[values > 1.5 * limit].mean() > 0.9
 
 
 @pytest.mark.parametrize("kind", ["plain", "clusters", "mostly_zero", "counts"])

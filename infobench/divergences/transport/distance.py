@@ -130,6 +130,7 @@ def _by_solver(solver: Solver) -> EarthMovers:
         term_cost=solver.pair_cost / solver.bins,
         symmetric=solver.symmetric,
         tangents=solver.tangents,
+        exceeds=solver.exceeds,
         width=solver.bins,
         moves=solver.moves,
     )

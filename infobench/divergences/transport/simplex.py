@@ -18,7 +18,9 @@ from infobench.kernels.compile import kernel
 _LINKS = ("parent", "size", "next", "previous", "place", "listed")
 # `size` is the subtree's. `listed` is a scratch list of nodes, and `place` a node's place in it.
 NODE = np.dtype([("flow", np.int64), *((name, np.uint32) for name in _LINKS)], align=True)
-# The potential of what is no sink, or no longer one. Real potentials stay within half of it.
+# The largest cost. With up to 4,096 sinks, potentials then stay within 2⁶¹.
+DEAREST = 1 << 49
+# The potential of what is no sink, or no longer one.
 ABSENT = -(1 << 62)
 # The best arc of so many rows enters. More rows save fewer pivots than they cost.
 _ROWS_PRICED = 3

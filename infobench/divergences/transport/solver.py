@@ -9,23 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from infobench.divergences.transport.gaps import least_gap
-from infobench.divergences.transport.simplex import ABSENT, NODE, improve, padded, plant
+from infobench.divergences.transport.duals import SLACK, blurred, exceed, make_feasible
+from infobench.divergences.transport.simplex import ABSENT, DEAREST, NODE, improve, padded, plant
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.threads import run_tasks, shares, spans
 from infobench.rows.inputs import Rows, as_dense
 
-# A path of the tree has this many arcs of each sign at most, so potentials stay within 2⁶¹.
 MOST_BINS = 4096
-_MASS, _DEAREST = 1 << 62, 1 << 49
+_MASS = 1 << 62
 # A kernel returns after pricing so many arcs, so that Ctrl-C is heard even within one pair.
 _BUDGET = 1 << 26
 # Checking the triangles of more bins takes longer than solving many pairs does.
 _MOST_CHECKED = 1024
 # A path of 2ᵏ arcs may then be cheaper than its chord by k times this share.
 _ROUNDED_TRIANGLE = 1e-13
-# Tangents are lowered by this share of the largest cost, for the rounding of products with them.
-_SLACK = 1e-11
 _STATE = np.dtype([(name, np.intp) for name in ("pair", "n", "m", "row", "root", "turned")])
 
 
@@ -45,7 +42,7 @@ class Solver:
     def _ground(self) -> tuple[Any, ...]:
         bins = self.bins
         whole = np.zeros((bins, padded(bins)), np.int64)
-        whole[:, :bins] = np.rint(self._cost / self._largest * _DEAREST)
+        whole[:, :bins] = np.rint(self._cost / self._largest * DEAREST)
         return self._cost, whole, self.keeps_shared_mass, self.symmetric
 
     def values(self, P: np.ndarray, Q: np.ndarray) -> np.ndarray:
@@ -56,8 +53,19 @@ class Solver:
         """The values, and each pair's optimal dual: f and g with fᵢ + gⱼ ≤ cost[i, j]."""
         duals = np.empty((len(P), 2, padded(P.shape[1])), np.int64)
         values = self._solved(P, Q, duals)
-        f, g = duals[:, :, : P.shape[1]].transpose(1, 0, 2) / _DEAREST
-        return values, (f - _SLACK) * self._largest, g * self._largest
+        f, g = duals[:, :, : P.shape[1]].transpose(1, 0, 2) / DEAREST
+        return values, (f - SLACK) * self._largest, g * self._largest
+
+    def exceeds(self, P: np.ndarray, Q: np.ndarray, limit: float) -> np.ndarray:
+        """Which pairs a quick bound shows to be above the limit."""
+        share, whole = limit / self._largest, self._ground[1]
+        # The bound works on all bins, so for mostly empty rows it is no quicker than solving.
+        if not SLACK < share < 1 or 8 * min(map(np.count_nonzero, (P, Q))) < P.size:
+            return np.zeros(len(P), np.bool_)
+        rest = whole, blurred(whole, share), self.keeps_shared_mass, share
+        P, Q = (readonly(np.ascontiguousarray(rows)) for rows in (P, Q))
+        tasks = spans(len(P), (1 << 24) // whole.size)
+        return np.concatenate(run_tasks(lambda span: exceed(P[span], Q[span], *rest), tasks))
 
     def moves(self, p: Rows, q: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """An optimal plan between two single rows: from which bins, to which, and how much."""
@@ -226,16 +234,9 @@ def _extend(
     whole: np.ndarray, sinks: np.ndarray, potentials: np.ndarray, f: np.ndarray, g: np.ndarray
 ) -> None:
     """From the sinks' potentials, the largest f and then g that are feasible on all bins."""
-    count, pitch = whole.shape
     f[:], g[:] = 0, ABSENT if len(sinks) else 0
     if len(sinks):
         highest = potentials[: len(sinks)].max()
         for j in range(len(sinks)):
             g[sinks[j]] = potentials[j] - highest
-        for i in range(count):
-            f[i] = least_gap(whole, i * pitch, g, pitch)
-        g[:] = -ABSENT
-        for i in range(count):
-            own = f[i]
-            for j in range(np.uintp(pitch)):
-                g[j] = min(g[j], whole[i, j] - own)
+        make_feasible(whole, np.arange(len(whole)).astype(np.uintp), f, g)
