@@ -24,6 +24,8 @@ DEAREST = 1 << 49
 ABSENT = -(1 << 62)
 # The best arc of so many rows enters. More rows save fewer pivots than they cost.
 _ROWS_PRICED = 3
+# Without these a cost fits in 32 bits, which narrow registers can convert to floats.
+_DROPPED_BITS = 19
 
 
 @kernel
@@ -33,15 +35,14 @@ def padded(count: int) -> int:
 
 @kernel
 def plant(costs: np.ndarray, nodes: np.ndarray, potentials: np.ndarray, n: int, m: int) -> int:
-    """Make a first tree by filling the cheapest arcs first; returns its root.
+    """Make a first tree by filling the arcs that are cheapest for their ends; returns its root.
 
     On entry the flows are the n supplies and m demands: above 0, and with equal sums.
     """
     pitch, height, one = np.uintp(padded(m)), padded(n), np.uintp(1)
     # Each source's cheapest arc when it last looked, which can only have grown since.
-    cheapest, spent = np.zeros(height, np.int64), np.full(height, ABSENT)
-    spent[:n] = 0
-    potentials[:m], potentials[m:pitch] = 0, ABSENT
+    cheapest, usual = np.zeros(height, np.int64), np.full(height, ABSENT)
+    _mean_costs(costs, nodes, usual[:n], potentials[:pitch], m)
     for i in range(n):
         cheapest[i] = least_gap(costs, i * np.intp(pitch), potentials, pitch)
     for node in range(np.intp(pitch) + n):
@@ -49,10 +50,10 @@ def plant(costs: np.ndarray, nodes: np.ndarray, potentials: np.ndarray, n: int, 
     # Looking again has a budget, since some costs would send every source back at every step.
     sinks, done, looks, root = m, np.uintp(0), 8 * (n + m), np.uintp(0)
     while done < np.uintp(n + m - 1):
-        known = least_gap(cheapest, 0, spent, height)
-        row = place_of_gap(cheapest, 0, spent, height, known)
+        known = least_gap(cheapest, 0, usual, height)
+        row = place_of_gap(cheapest, 0, usual, height, known)
         cheapest[row] = cost = least_gap(costs, row * pitch, potentials, pitch)
-        if cost > known and looks:
+        if cost - usual[row] > known and looks:
             looks -= 1
             continue
         source, sink = pitch + row, place_of_gap(costs, row * pitch, potentials, pitch, cost)
@@ -60,10 +61,11 @@ def plant(costs: np.ndarray, nodes: np.ndarray, potentials: np.ndarray, n: int, 
         if nodes[sink].flow <= nodes[source].flow and sinks > 1:
             child, parent, potentials[sink], sinks = sink, source, ABSENT, sinks - 1
         else:
-            child, parent, spent[row], root = source, sink, ABSENT, sink
+            child, parent, usual[row], root = source, sink, ABSENT, sink
         nodes[parent].flow -= nodes[child].flow
         nodes[parent].size += nodes[child].size
         nodes[child].parent, nodes[done].listed, done = parent, child, done + one
+    potentials[root] = 0
     nodes[root].next = nodes[root].previous = nodes[root].parent = root
     for step in range(n + m - 2, -1, -1):
         child = np.uintp(nodes[step].listed)
@@ -73,6 +75,28 @@ def plant(costs: np.ndarray, nodes: np.ndarray, potentials: np.ndarray, n: int, 
         _link(nodes, child, nodes[parent].next)
         _link(nodes, parent, child)
     return np.intp(root)
+
+
+@kernel(fastmath=("reassoc", "contract"))
+def _mean_costs(
+    costs: np.ndarray, nodes: np.ndarray, of_sources: np.ndarray, of_sinks: np.ndarray, m: int
+) -> None:
+    """Roughly, each node's cost to the other side's mass. Taking these off halves the pivots."""
+    pitch, total = len(of_sinks), 0
+    shares, means = np.zeros(pitch, np.float32), np.zeros(pitch, np.float32)
+    for j in range(m):
+        total += nodes[j].flow
+    for j in range(m):
+        shares[j] = nodes[j].flow / total
+    for i in range(len(of_sources)):
+        share, mean = np.float32(nodes[pitch + i].flow / total), np.float32(0)
+        for j in range(np.uintp(pitch)):
+            cost = np.float32(np.int32(costs[np.uintp(i * pitch) + j] >> _DROPPED_BITS))
+            mean += shares[j] * cost
+            means[j] += share * cost
+        of_sources[i] = np.int64(mean) << _DROPPED_BITS
+    for j in range(pitch):
+        of_sinks[j] = np.int64(means[j]) << _DROPPED_BITS if j < m else ABSENT
 
 
 @kernel
