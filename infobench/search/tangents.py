@@ -101,7 +101,7 @@ class Tangents:
 @kernel(fastmath=("nnan", "nsz"))
 def _raise(
     bounds: np.ndarray, rows: np.ndarray, products: np.ndarray, offsets: np.ndarray, limit: float
-) -> int:
+) -> np.intp:
     """Raise the bounds by tangents, and move those within the limit to the front; how many."""
     kept = np.uintp(0)
     for row in range(len(rows)):

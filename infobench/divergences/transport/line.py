@@ -106,7 +106,7 @@ def _accumulate(shares: np.ndarray, bounds: np.ndarray) -> None:
 @kernel
 def _match(
     left: Entries, right: Entries, i: int, j: int, ends: np.ndarray, amounts: np.ndarray
-) -> int:
+) -> np.intp:
     """List the moves from row i to row j; returns how many there are."""
     a, b, is_dense = np.uintp(left.bounds[i]), np.uintp(right.bounds[j]), not len(left.columns)
     first_a, first_b, count, level = a, b, np.uintp(0), 0.0

@@ -10,10 +10,15 @@ trees). So no basis comes twice, and the method ends with no tolerance and no ca
 Sinks are the nodes from 0, and sources those from `pitch`, the length of a padded row of costs.
 """
 
+from typing import Any
+
 import numpy as np
 
 from infobench.divergences.transport.gaps import LANES, least_gap, place_of_gap
 from infobench.kernels.compile import kernel
+
+# A node's number. It is unsigned, which spares each look-up the test for a negative index.
+type Node = Any
 
 _LINKS = ("parent", "size", "next", "previous", "place", "listed")
 # `size` is the subtree's. `listed` is a scratch list of nodes, and `place` a node's place in it.
@@ -34,7 +39,7 @@ def padded(count: int) -> int:
 
 
 @kernel
-def plant(costs: np.ndarray, nodes: np.ndarray, potentials: np.ndarray, n: int, m: int) -> int:
+def plant(costs: np.ndarray, nodes: np.ndarray, potentials: np.ndarray, n: int, m: int) -> np.intp:
     """Make a first tree by filling the arcs that are cheapest for their ends; returns its root.
 
     On entry the flows are the n supplies and m demands: above 0, and with equal sums.
@@ -134,12 +139,14 @@ def improve(
 
 
 @kernel
-def _link(nodes: np.ndarray, first: int, second: int) -> None:
+def _link(nodes: np.ndarray, first: Node, second: Node) -> None:
     nodes[first].next, nodes[second].previous = second, first
 
 
 @kernel
-def _pivot(nodes: np.ndarray, potentials: np.ndarray, source: int, sink: int, reduced: int) -> None:
+def _pivot(
+    nodes: np.ndarray, potentials: np.ndarray, source: Node, sink: Node, reduced: int
+) -> None:
     """Bring in the arc from source to sink, and send all that can go around its cycle."""
     apex, other = np.uintp(source), np.uintp(sink)
     while apex != other:  # the smaller subtree cannot hold the other node
@@ -167,7 +174,7 @@ def _pivot(nodes: np.ndarray, potentials: np.ndarray, source: int, sink: int, re
 
 
 @kernel
-def _bottleneck(nodes: np.ndarray, node: int, apex: int, highest: int) -> tuple[int, int]:
+def _bottleneck(nodes: np.ndarray, node: Node, apex: Node, highest: int) -> tuple[int, Node]:
     """The least flow on every other arc from the node up, and the lowest or highest that has it."""
     least, found = -ABSENT + 1, node
     while node != apex:
@@ -179,7 +186,7 @@ def _bottleneck(nodes: np.ndarray, node: int, apex: int, highest: int) -> tuple[
 
 
 @kernel
-def _send(nodes: np.ndarray, node: int, apex: int, amount: int, growth: int) -> None:
+def _send(nodes: np.ndarray, node: Node, apex: Node, amount: int, growth: int) -> None:
     """From the node up, take the amount from one arc and give it to the next."""
     while node != apex:
         nodes[node].flow -= amount
@@ -188,7 +195,7 @@ def _send(nodes: np.ndarray, node: int, apex: int, amount: int, growth: int) -> 
 
 
 @kernel
-def _hang(nodes: np.ndarray, node: int, top: int, parent: int, flow: int, moved: int) -> None:
+def _hang(nodes: np.ndarray, node: Node, top: Node, parent: Node, flow: int, moved: int) -> None:
     """Hang the subtree of `top`, which is cut out and listed, from `parent` by this node of it.
 
     The path from the node to `top` turns over. Each node on it is followed in the thread by what

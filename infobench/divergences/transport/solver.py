@@ -171,7 +171,7 @@ def _advance(
 @kernel
 def _in_whole_numbers(row: np.ndarray, masses: np.ndarray) -> None:
     """The row, scaled to the sum `_MASS`. Its largest entry takes what rounding leaves."""
-    total = 0
+    total = np.int64(0)
     for k in range(len(row)):
         total += np.int64(row[k] * _MASS + 0.5)
     scale, left = _MASS * (_MASS / total), _MASS
@@ -197,7 +197,7 @@ def _list_nodes(
     bins: np.ndarray,
     nodes: np.ndarray,
     first: int,
-) -> int:
+) -> np.intp:
     """From `first` on, make a node of each bin with mass to move; returns how many there are."""
     node = np.uintp(first)
     for k in range(len(own)):
