@@ -2,10 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
 
 from infobench.kernels.compile import kernel, readonly
+from infobench.kernels.lanes import Lanes, Variable, fma
+from infobench.kernels.routines import inlined
 from infobench.kernels.threads import run_tasks, spans
 from infobench.rows.entries import Entries, take
 from infobench.rows.inputs import Rows, as_dense, is_sparse
@@ -13,6 +18,8 @@ from infobench.rows.inputs import Rows, as_dense, is_sparse
 # A step of the matching takes about as long as this many coordinates of `_areas`.
 _STEP = 64
 _WORK_PER_TASK = 1 << 29
+# The rows on each side whose areas are summed in registers together.
+_STRIP, _PANEL = 4, 8
 _NO_POSITIONS = readonly(np.empty(0))
 
 
@@ -35,11 +42,14 @@ class Line:
         by_areas, out = self.power == 1 and width <= steps, np.empty((n, m))
         left, right = (self._cumulative(as_dense(rows) if by_areas else rows) for rows in (X, Y))
 
+        if by_areas:
+            gaps = np.ones(width - 1) if self.positions is None else np.diff(self._ascending)
+            G = right.values.reshape(m, width)[np.arange(m + -m % _PANEL) % m]
+            panels = np.ascontiguousarray(G.reshape(-1, _PANEL, width).transpose(0, 2, 1))
+
         def fill(span: slice) -> None:
             if by_areas:
-                F, G = (side.values.reshape(-1, width) for side in (left, right))
-                gaps = np.ones(width - 1) if self.positions is None else np.diff(self._ascending)
-                _areas(F[span], G, gaps, out[span])
+                _areas(left.values.reshape(n, width)[span], panels, gaps, out[span])
             else:
                 i, j = np.divmod(np.arange(span.start * m, span.stop * m), m)
                 out[span].flat = _costs(left, right, i, j, self._ascending, self.power)
@@ -139,17 +149,36 @@ def _costs(
     return values
 
 
-@kernel(fastmath=("reassoc", "contract"))
+@kernel
 def _areas(F: np.ndarray, G: np.ndarray, gaps: np.ndarray, out: np.ndarray) -> None:
-    """The areas between distribution functions, for four rows of F at a time."""
-    last = len(F) - 1
-    for i in range(0, len(F), 4):
-        i1, i2, i3 = min(i + 1, last), min(i + 2, last), min(i + 3, last)
-        for j in range(len(G)):
-            a = b = c = d = 0.0
-            for k in range(np.uintp(len(gaps))):
-                a += gaps[k] * abs(F[i, k] - G[j, k])
-                b += gaps[k] * abs(F[i1, k] - G[j, k])
-                c += gaps[k] * abs(F[i2, k] - G[j, k])
-                d += gaps[k] * abs(F[i3, k] - G[j, k])
-            out[i, j], out[i1, j], out[i2, j], out[i3, j] = a, b, c, d
+    """The areas between distribution functions: the rows of F, and the columns of G's panels."""
+    last, corner = len(F) - 1, np.empty((_STRIP, _PANEL))
+    for panel in range(len(G)):
+        first = panel * _PANEL
+        for top in range(0, len(F), _STRIP):
+            _strip_areas(F, top, last, G[panel], gaps, corner)
+            for i in range(min(_STRIP, len(F) - top)):
+                for j in range(min(_PANEL, out.shape[1] - first)):
+                    out[np.uintp(top + i), np.uintp(first + j)] = corner[i, j]
+
+
+@inlined()
+def _strip_areas(
+    builder: ir.IRBuilder, F: Any, top: Any, last: Any, panel: Any, gaps: Any, out: Any
+) -> None:
+    """For a strip of rows from `top` on, in registers. Past the end, the `last` row stands in."""
+    word, width = cgutils.intp_t, builder.extract_value(F.shape, 1)
+    rows = [builder.add(top, word(i)) for i in range(_STRIP)]
+    rows = [builder.select(builder.icmp_signed("<", i, last), i, last) for i in rows]
+    totals = [Variable(Lanes.splat(builder, ir.DoubleType()(0), _PANEL)) for _ in rows]
+
+    def entry(array: Any, place: ir.Value) -> Lanes:
+        return Lanes.splat(builder, builder.load(builder.gep(array.data, [place])), _PANEL)
+
+    with cgutils.for_range(builder, gaps.nitems) as loop:
+        levels = Lanes.load(builder, panel.data, builder.mul(loop.index, word(_PANEL)), _PANEL)
+        for row, total in zip(rows, totals, strict=True):
+            own = entry(F, builder.add(builder.mul(row, width), loop.index))
+            total.set(fma(abs(own - levels), entry(gaps, loop.index), total.get()))
+    for i, total in enumerate(totals):
+        total.get().store(out.data, i * _PANEL)
