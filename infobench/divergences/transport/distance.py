@@ -117,7 +117,7 @@ def _on_a_line(line: Line) -> EarthMovers:
         (line,),
         term_cost=12.0,
         symmetric=True,
-        blocks=line.matrix,
+        own_matrix=line.matrix,
         moves=line.moves,
     )
 
