@@ -25,6 +25,7 @@ from infobench.divergences.f_divergences import (
 from infobench.divergences.powers import alpha, beta
 from infobench.divergences.record import Divergence
 from infobench.divergences.renyi import bhattacharyya, renyi
+from infobench.divergences.transport.distance import emd
 from infobench.kernels.threads import threads
 from infobench.rows.logits import logits
 from infobench.tiles.matrices import pairwise, pdist
@@ -76,6 +77,7 @@ __all__ = [
     "datasets",
     "distortion",
     "divergence",
+    "emd",
     "euclidean",
     "exponential",
     "f_divergence",
@@ -115,4 +117,4 @@ __all__ = [
 ]
 
 # A new record is `ib.NAME` at once. The list above is for editors and type checkers.
-globals().update(_NAMED)
+globals().update({name: record for name, record in _NAMED.items() if name not in __all__})

@@ -28,6 +28,9 @@ class Source:
         float, Option(metavar="A", help="Add this to every cell. Prefer --smooth and --rarefy.")
     ] = 0.0
     seed: Annotated[int, Option(min=0, metavar="N", help="Seeds the random choices.")] = 0
+    positions: Annotated[
+        Path | None, Option(metavar="FILE", help="For emd: a row of coordinates for each feature.")
+    ] = None
     transpose: Annotated[
         bool | None, Option(help="Samples are in columns. Default: as the file's format has it.")
     ] = None

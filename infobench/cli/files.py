@@ -7,6 +7,7 @@ from typer import Option
 
 from infobench.cli.file_options import Source, reads_a_file
 from infobench.cli.file_terminal import terminal
+from infobench.cli.positions import placed
 from infobench.cli.sweeps import Scheduler
 from infobench.divergences.catalogue import divergence as resolve
 from infobench.measures.similarity import MOST_ROWS
@@ -58,8 +59,11 @@ def pairwise(
     """Write the matrix of divergences between a file's samples, from row to column."""
     with terminal() as screen:
         measure = resolve(divergence)
-        target = out and destination(out, [source.file, queries], [*TABLE_SUFFIXES, ".npy"])
+        target = out and destination(
+            out, [source.file, source.positions, queries], [*TABLE_SUFFIXES, ".npy"]
+        )
         table, asking = screen.read_with_queries(source, queries, measure)
+        measure = placed(screen, source, measure, table)
         shape = len((asking or table).rows), len(table.rows)
         output.check_fit(target, shape[0] + 1, shape[1] + 1)
         with disk_matrix(shape, target) as values:
@@ -86,8 +90,9 @@ def neighbors(
 ) -> None:
     """List each sample's nearest others, by the divergence from it to them."""
     with terminal() as screen:
-        measure, target = resolve(divergence), _table_destination(out, source.file, queries)
+        measure, target = resolve(divergence), _table_destination(out, source, queries)
         table, asking = screen.read_with_queries(source, queries, measure)
+        measure = placed(screen, source, measure, table)
         result = operations.nearest(table, asking, measure, k, screen.progress, scheduler=scheduler)
         screen.deliver(result, target)
 
@@ -111,10 +116,11 @@ def cluster(
     """Group a file's samples by k-means, with the divergence's own centroids."""
     with terminal() as screen:
         measure = resolve(divergence)
-        target, second = (_table_destination(path, source.file) for path in (out, centers))
+        target, second = (_table_destination(path, source) for path in (out, centers))
         if target and target == second:
             raise ValueError("--out and --centers name the same file")
         table = screen.read(source, measure).table
+        measure = placed(screen, source, measure, table)
         result = operations.clusters(table, measure, k, n_init, source.seed, screen.progress)
         if second and result.centres:
             screen.write(result.centres, second)
@@ -136,9 +142,10 @@ def project(
 ) -> None:
     """Map a file's samples at random to fewer dimensions, and measure the distortion."""
     with terminal() as screen:
-        measure, target = resolve(divergence), _table_destination(out, source.file)
+        measure, target = resolve(divergence), _table_destination(out, source)
         reduction = reduction_for(measure)
         table = screen.read(source, measure).table
+        measure = placed(screen, source, measure, table)
         screen.deliver(projected(table, reduction, k, eps, source.seed, screen.progress), target)
 
 
@@ -161,11 +168,12 @@ def embed(
 ) -> None:
     """Place a file's samples on a map by MDS, so that distances follow the divergence."""
     with terminal() as screen:
-        measure, target = resolve(divergence), _table_destination(out, source.file, metadata)
+        measure, target = resolve(divergence), _table_destination(out, source, metadata)
         picture = plot and destination(plot, [source.file, metadata], [f".{x}" for x in FORMATS])
         if bool(metadata) != bool(color) or (color and not plot):
             raise ValueError("--metadata and --color go together, and need a --plot to colour")
         table = screen.read(source, measure).table
+        measure = placed(screen, source, measure, table)
         facts = read_facts(metadata, color, table.rows) if metadata and color else None
         result = embedding.embedded(table, measure, k, source.seed, screen.progress)
         if picture:
@@ -199,6 +207,7 @@ def check(
         page = out or Path(f"{Path(source.file.name.removesuffix('.gz')).stem}-check.html")
         target = output.destination(page, [source.file], [".html", ".htm"])
         read = screen.read(source, measures[0])
+        measures = [placed(screen, source, measure, read.table) for measure in measures]
         checked = checking.check(read, measures, sample, eps, screen.progress)
         screen.progress("Drawing", 0, None)
         line = samples.describe(source.file, read.table)
@@ -209,5 +218,5 @@ def check(
         screen.say(f"Report: {page}", err=False)
 
 
-def _table_destination(path: Path | None, *inputs: Path | None) -> Path | None:
-    return path and destination(path, inputs, TABLE_SUFFIXES)
+def _table_destination(path: Path | None, source: Source, *others: Path | None) -> Path | None:
+    return path and destination(path, [source.file, source.positions, *others], TABLE_SUFFIXES)

@@ -5,12 +5,14 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 from typer import Argument, Option
 
 import infobench as ib
 from infobench.cli.file_options import Source, reads_a_file
 from infobench.cli.file_terminal import Terminal, terminal
 from infobench.cli.files import DivergenceName, Out
+from infobench.cli.positions import placed
 lazy from infobench.analyses import paired as pairing
 lazy from infobench.analyses.output import TABLE_SUFFIXES, destination
 lazy from infobench.analyses.samples import describe
@@ -34,7 +36,7 @@ def paired(
     """
     with terminal() as screen:
         measure, sources = ib.divergence(divergence), [source, replace(source, file=other)]
-        target = out and destination(out, [source.file, other], TABLE_SUFFIXES)
+        target = out and destination(out, [source.file, other, source.positions], TABLE_SUFFIXES)
         if temperature is not None and not logits:
             raise ValueError("--temperature needs --logits")
         if logits and (source.rarefy or source.smooth or source.pseudocount):
@@ -44,7 +46,8 @@ def paired(
             prepare = partial(ib.logits, temperature=1.0 if temperature is None else temperature)
             prepare([0.0])  # which checks the temperature
         # An option on how to read a table, or how to change it, makes a table of any file.
-        if source == Source(source.file) and all(s.file.suffix.lower() == ".npy" for s in sources):
+        is_plain = source == Source(source.file, positions=source.positions)
+        if is_plain and all(s.file.suffix.lower() == ".npy" for s in sources):
             arrays = [pairing.mapped(s.file) for s in sources]
             for own, array in zip(sources, arrays, strict=True):
                 shape = " × ".join(f"{side:,}" for side in array.shape)
@@ -56,12 +59,16 @@ def paired(
             ):
                 screen.say("Scaled each row's counts to sum to 1.")
                 prepare = ib.normalize
+            features = Table.unlabelled(np.empty((0, arrays[0].shape[-1])))
+            measure = placed(screen, source, measure, features)
             result = pairing.of_arrays(arrays, measure, prepare, screen.progress)
         else:
             read = (
                 partial(_as_written, screen) if logits else lambda s: screen.read(s, measure).table
             )
-            result = pairing.of_tables(list(map(read, sources)), measure, prepare, screen.progress)
+            tables = list(map(read, sources))
+            measure = placed(screen, source, measure, tables[0])
+            result = pairing.of_tables(tables, measure, prepare, screen.progress)
         screen.write(result.sheet, target)
         for line in result.remarks:
             screen.say(line, err=target is None)

@@ -8,11 +8,12 @@ from typing import Any
 
 from infobench.divergences import bregman, f_divergences, powers, renyi
 from infobench.divergences.record import Divergence
+from infobench.divergences.transport import distance
 
 # Every record that a family's module defines is found here.
 NAMED = {
     record.name: record
-    for module in (bregman, f_divergences, powers, renyi)
+    for module in (bregman, f_divergences, powers, renyi, distance)
     for record in vars(module).values()
     if isinstance(record, Divergence)
 }
@@ -37,6 +38,10 @@ def divergence(name: str | Divergence) -> Divergence:
     """
     if isinstance(name, Divergence):
         return name
+    if name is distance.emd:
+        raise ValueError(
+            "infobench.emd makes a divergence: pass infobench.emd(positions), or 'emd'"
+        )
     if not isinstance(name, str):
         raise ValueError(
             f"divergence must be a name such as 'js' or 'alpha:0.5', or one of infobench's "
@@ -75,3 +80,4 @@ def _reduced(record: Divergence) -> tuple[Any, ...]:
 
 
 copyreg.pickle(Divergence, _reduced)
+copyreg.pickle(distance.EarthMovers, _reduced)

@@ -12,6 +12,7 @@ lazy from scipy.spatial.distance import cdist
 from infobench.divergences.bregman import sqeuclidean
 from infobench.divergences.forms import Factor
 from infobench.divergences.generators import QuadraticGenerator
+from infobench.divergences.positions import bin_positions
 from infobench.divergences.record import Divergence
 from infobench.divergences.sums import WholeRows
 from infobench.kernels import costs
@@ -24,7 +25,7 @@ from infobench.rows.containers import (
     unwrapped,
 )
 from infobench.rows.domain import REALS
-from infobench.rows.inputs import as_dense, as_rows, as_rows_or_vector
+from infobench.rows.inputs import as_dense, as_rows
 
 # A is dense, and its eigendecomposition takes about two minutes at this size.
 MOST_COORDINATES = 10_000
@@ -112,17 +113,11 @@ def sqmmd(positions: Any, bandwidth: float) -> Divergence:
     """
     if not (isinstance(bandwidth, Real) and 0 < float(bandwidth) < math.inf):
         raise ValueError(f"bandwidth must be finite and above 0; got {bandwidth!r}")
-    positions = unwrapped(positions, "positions")
-    rows, was_vector = as_rows_or_vector(positions, "positions")
-    REALS.check(rows, "positions")
-    points = np.array(as_dense(rows).T if was_vector else as_dense(rows), np.float64)
+    points, labels, kept = bin_positions(positions)
     _check_size(len(points))
     with np.errstate(over="ignore"):
         gram = np.exp(-0.5 * (cdist(points, points) / bandwidth) ** 2)
-    domain, kept = REALS, points
-    if (bins := labels_along(positions, -1 if was_vector else -2)) is not None:
-        domain, kept = replace(REALS, labels=tuple(bins)), positions.copy()
-    recipe = (sqmmd, (kept, bandwidth))
+    domain, recipe = replace(REALS, labels=labels), (sqmmd, (kept, bandwidth))
     return replace(sqmahalanobis(gram), name="sqmmd", domain=domain, recipe=recipe)
 
 

@@ -14,7 +14,7 @@ from infobench.divergences.log_forms import LogForm
 from infobench.divergences.logit_pairs import of_logit_pairs
 from infobench.divergences.long_rows import against_one_row
 from infobench.divergences.maxima import SURELY_BELOW, cap
-from infobench.divergences.sums import Link, Stage, TermSum
+from infobench.divergences.sums import Link, Stage, TermSum, WholeRows
 from infobench.kernels.pointwise import Pointwise
 from infobench.kernels.threads import run_tasks, shares, spans
 from infobench.rows.containers import aligned, unwrapped
@@ -86,6 +86,13 @@ class Divergence:
     in_logs: LogForm | None = None
     # Of a quadratic form, whose `forms` take the rows times this.
     factor: Factor | None = None
+    # If it has a quicker way than pair by pair: all the values between two blocks of rows.
+    own_matrix: Callable[[Rows, Rows], np.ndarray] | None = None
+    # For searches, if values are dear. From paired, dense rows: their values, and for each pair an
+    # f and a g with D(p‖q) ≥ f·p/Σp + g·q/Σq for all rows, rounding included, and tight for it.
+    tangents: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, ...]] | None = None
+    # With those: which of the pairs a quick bound shows to be above a limit.
+    exceeds: Callable[[np.ndarray, np.ndarray, float], np.ndarray] | None = None
     # The fields above describe the unswapped divergence; the properties below, this one.
     swapped: bool = False
     # A function and its arguments that build the unswapped record again, if its name does not.
@@ -230,7 +237,7 @@ class Divergence:
         if is_logits(X) or is_logits(Y):
             most = _ENTRIES_PER_TASK * (16 if self.in_logs else 1) // (X.shape[1] + 64)
             return shares(len(i), most / 64, most)
-        if not is_sparse(X) or self.term is None:
+        if not is_sparse(X) or isinstance(self.stages[0], WholeRows):
             most = _ENTRIES_PER_TASK // (X.shape[1] + 4)
             return spans(len(i), most) if self.term is None else shares(len(i), most / 12, 2 * most)
         entries = X.indptr[i + 1] - X.indptr[i] + Y.indptr[j + 1] - Y.indptr[j] + 4

@@ -13,6 +13,7 @@ from infobench.neighbors.vafile import VAFile
 from infobench.rows.inputs import Rows, is_logits, is_sparse
 from infobench.search.brute import Brute
 from infobench.search.found import Found, Method, probes_of
+from infobench.search.tangents import Tangents
 
 _BUILDERS: dict[str, Builder] = {
     "balltree": partial(Tree, has_balls=True),
@@ -30,6 +31,8 @@ def build(algorithm: str, divergence: Divergence, rows: Rows, k: int, eps: float
     """The method over distinct float64 rows. "auto" expects searches with this k and eps."""
     reason = obstacle(algorithm, divergence, rows)
     if algorithm == "brute" or (algorithm == "auto" and reason):
+        if divergence.tangents and not is_logits(rows):
+            return Tangents(divergence, rows)
         return Brute(divergence, rows, k)
     if algorithm == "auto":
         return Auto(divergence, rows, k, eps)

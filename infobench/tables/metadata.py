@@ -20,7 +20,7 @@ _MOST_TITLES = 20
 def read_facts(path: Path, column: str, samples: pd.Index) -> pd.Series:
     """Each sample's text in that column, or "". Its row is found by label, never by position."""
     try:
-        return _facts(_rows(path), column, samples.astype(str))
+        return _facts(text_rows(path), column, samples.astype(str))
     except (ValueError, csv.Error, gzip.BadGzipFile, EOFError) as error:
         raise ValueError(f"{path}: {error}") from error
 
@@ -48,7 +48,7 @@ def _facts(rows: list[list[str]], column: str, samples: pd.Index) -> pd.Series:
     return facts.reindex(samples, fill_value="")
 
 
-def _rows(path: Path) -> list[list[str]]:
+def text_rows(path: Path) -> list[list[str]]:
     content, suffix = path.read_bytes(), Path(path.name.lower().removesuffix(".gz")).suffix
     content = gzip.decompress(content) if path.suffix.lower() == ".gz" else content
     if suffix in WORKBOOKS:

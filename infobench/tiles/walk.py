@@ -11,6 +11,7 @@ from infobench.kernels.progress import paced_tasks
 from infobench.kernels.threads import spans
 from infobench.rows.inputs import Rows, as_sparse, is_logits, is_sparse
 from infobench.tiles.dense import DenseTiles, FactoredTiles
+from infobench.tiles.direct import DirectTiles
 from infobench.tiles.logits import LogitTiles
 from infobench.tiles.sparse import SparseTiles
 from infobench.tiles.tile import Source, Tile
@@ -26,6 +27,8 @@ def tile_source(divergence: Divergence, X: Rows, Y: Rows, in_place: bool = False
     """
     if is_logits(X) or is_logits(Y):
         return LogitTiles(divergence, X, Y, _whole_matrix)
+    if divergence.own_matrix is not None:
+        return DirectTiles(divergence, X, Y)
     if divergence.factor is not None:
         return FactoredTiles(divergence, X, Y, in_place)
     if divergence.sparse_sum is None or not (is_sparse(X) or _mostly_zero(divergence, X, Y)):

@@ -16,6 +16,7 @@ CELLS = {
     "js-metric": SEARCH,
     "js-kernel": SEARCH,
     "spatial-blindness": {"divergence": "js", **SEARCH, "d": 8},
+    "emd-bounds": {"dimensions": 2, **SEARCH},
 }
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 import infobench as ib
-from tests.oracle import assert_accurate, exact
+from tests.oracle import assert_accurate, exact, floor_of
 from tests.samples import CATALOGUE, EDGE_MEMBERS, rows_in
 
 KINDS = ["plain", "close", "zeros", "mostly_zero", "extreme", "repeated"]
@@ -19,13 +19,13 @@ KINDS = ["plain", "close", "zeros", "mostly_zero", "extreme", "repeated"]
 @pytest.mark.parametrize("name", CATALOGUE + EDGE_MEMBERS)
 def test_pairs_keep_the_promise(name, dtype):
     D, rng = ib.divergence(name), np.random.default_rng(0)
-    tolerance = 1e-12 if dtype == np.float64 else 1e-4
+    allowed = 1e-12 if dtype == np.float64 else 1e-4, floor_of(name, 3)
     for kind in KINDS:
         P, Q = np.split(rows_in(D.domain, rng, 12, 3, kind, dtype), 2)
         expected = [exact(name, p, q) for p, q in zip(P, Q, strict=True)]
-        assert_accurate(D(P, Q), expected, tolerance)
-        assert_accurate([D(p, q) for p, q in zip(P, Q, strict=True)], expected, tolerance)
-        assert_accurate(D(csr_array(P), csr_array(Q)), expected, tolerance)
+        assert_accurate(D(P, Q), expected, *allowed)
+        assert_accurate([D(p, q) for p, q in zip(P, Q, strict=True)], expected, *allowed)
+        assert_accurate(D(csr_array(P), csr_array(Q)), expected, *allowed)
 
 
 def entries(domain):
@@ -43,7 +43,8 @@ def test_one_coordinate_at_any_scale(name, data):
     nearby = st.floats(-16, 1).map(lambda power: min(p * (1 + 10**power), D.domain.high))
     q = data.draw(entries(D.domain) | nearby)
     P, Q = ([x, 1.0] if D.domain.is_simplex else [x] for x in (p, q))
-    assert_accurate([D(P, Q), D(Q, P)], [exact(name, P, Q), exact(name, Q, P)], 1e-12)
+    expected = [exact(name, P, Q), exact(name, Q, P)]
+    assert_accurate([D(P, Q), D(Q, P)], expected, 1e-12, floor_of(name, 2))
 
 
 @pytest.mark.parametrize(

@@ -151,7 +151,7 @@ def test_normalize():
 def test_names_and_pickles_resolve_to_the_same_record(name):
     D = ib.divergence(name)
     assert ib.divergence(D.name) is ib.divergence(D) is pickle.loads(pickle.dumps(D)) is D
-    assert ":" in name or getattr(ib, name) is D
+    assert ":" in name or getattr(ib, name) is (ib.emd if D is ib.emd() else D)
 
 
 @pytest.mark.parametrize(

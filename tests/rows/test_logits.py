@@ -19,7 +19,7 @@ from infobench.divergences import logit_pairs
 from infobench.divergences.catalogue import NAMED
 from infobench.tiles import logits as logit_tiles
 from tests import oracle
-from tests.oracle import assert_accurate, mp
+from tests.oracle import assert_accurate, floor_of, mp
 from tests.samples import NEWCOMERS
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*infinitely far")
@@ -77,10 +77,9 @@ def test_pairs_and_matrices_keep_the_promise(name, dtype):
         X, Y = ib.logits(A, T), ib.logits(B, T)
         table = np.array([[exact(name, exactly(a, T), exactly(b, T)) for b in B] for a in A])
         assert D(X, Y).dtype == ib.pairwise(X, Y, D).dtype == dtype
-        assert_accurate(D(X, Y), table.diagonal(), PAIRS[dtype])
-        assert_accurate(
-            ib.pairwise(X, Y, D), table, 100 * PAIRS[dtype] if dtype == np.float64 else 1e-4
-        )
+        floor = floor_of(name, A.shape[1])
+        assert_accurate(D(X, Y), table.diagonal(), PAIRS[dtype], floor)
+        assert_accurate(ib.pairwise(X, Y, D), table, max(PAIRS[dtype], 1e-10), floor)
         assert not D(X, X).any()
 
 

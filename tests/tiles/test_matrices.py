@@ -7,7 +7,7 @@ from scipy.spatial import distance
 
 import infobench as ib
 from infobench.tiles import dense, sparse, tile, walk
-from tests.oracle import assert_accurate, exact
+from tests.oracle import assert_accurate, exact, floor_of
 from tests.samples import CATALOGUE, EDGE_MEMBERS, rows_in
 
 KINDS = ["plain", "close", "clusters", "zeros", "mostly_zero", "extreme", "repeated"]
@@ -32,7 +32,8 @@ def test_every_entry_keeps_the_promise(name, dtype):
             assert actual.dtype == dtype
             assert_accurate(actual, expected, TOLERANCE[dtype])
         if name in CATALOGUE and kind in ("plain", "close"):
-            assert_accurate(ib.pairwise(X, Y, D)[7, 9], exact(name, X[7], Y[9]), TOLERANCE[dtype])
+            allowed = TOLERANCE[dtype], floor_of(name, 19)
+            assert_accurate(ib.pairwise(X, Y, D)[7, 9], exact(name, X[7], Y[9]), *allowed)
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE)
