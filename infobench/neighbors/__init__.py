@@ -1,1 +1,1 @@
-"""Exact and (1 + ε)-approximate nearest neighbours."""
+"""Nearest neighbours: exact, within 1 + ε, or at a chosen recall."""

@@ -82,6 +82,11 @@ class Auto:
             _, method = self._last_choice = (len(queries), k), self._choose(len(queries), k)
         return method.search(queries, k, limit, eps)
 
+    def time(self, count: int, k: int) -> float:
+        """The nanoseconds that a large batch will take on one thread, roughly."""
+        by_tree = math.inf if self._tree is None else 2 * self._tree_time(count, k)
+        return min(by_tree, self._brute.time(count, k))
+
     def _choose(self, count: int, k: int) -> Method:
         if self._tree is None:
             return self._brute

@@ -29,7 +29,7 @@ class InfiniteNeighborsWarning(UserWarning):
 
 
 class NearestNeighbors(RowsEstimator):
-    """The rows with the smallest D(query‖row), exactly, under any divergence.
+    """The rows with the smallest D(query‖row) under any divergence, exactly by default.
 
     For D(row‖query), pass the divergence's `.reversed`. Neighbours come nearest first, ties by
     index, and rows at infinity last.
@@ -48,11 +48,17 @@ class NearestNeighbors(RowsEstimator):
         The default of `radius_neighbors`, which is always exact.
     scheduler : str, or Dask's Cluster or Client, optional
         Searches blocks of queries there.
+    recall : float, optional
+        Search approximately where that pays, and find this share of the true neighbours of
+        queries like the fitted rows. Values stay true for their rows. `fit` tunes the search for
+        up to `n_neighbors`; the first request for more tunes it for those.
 
     Attributes
     ----------
     divergence_ : Divergence
     n_samples_fit_, n_features_in_ : int
+    recall_ : float
+        As measured on held-out rows; 1 for exact search.
 
     Examples
     --------
@@ -66,6 +72,7 @@ class NearestNeighbors(RowsEstimator):
 
     _takes_logits = True
     scheduler = None  # for estimators that were pickled without it
+    recall: float | None = None  # likewise
 
     def __init__(
         self,
@@ -76,6 +83,7 @@ class NearestNeighbors(RowsEstimator):
         eps: float = 0.0,
         radius: float = 1.0,
         scheduler: Any = None,
+        recall: float | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.divergence = divergence
@@ -83,6 +91,7 @@ class NearestNeighbors(RowsEstimator):
         self.eps = eps
         self.radius = radius
         self.scheduler = scheduler
+        self.recall = recall
 
     def fit(self, X: Any, y: Any = None) -> NearestNeighbors:
         """Index a copy of the rows of X, dense or scipy.sparse. `y` is ignored."""
@@ -92,11 +101,13 @@ class NearestNeighbors(RowsEstimator):
         algorithm = one_of(self.algorithm, "algorithm", ALGORITHMS)
         k, eps = whole_number(self.n_neighbors, "n_neighbors"), at_least_0(self.eps, "eps")
         at_least_0(self.radius, "radius", finite=False)
+        recall = _checked_recall(self.recall, algorithm, eps)
         self.__dict__.pop("_index", None)  # a fit that fails leaves no old rows to answer from
         rows = self._checked_rows(X, divergence.domain, fitting=True)
         divergence.check(rows[:0], "X")  # for the width, and the kind of rows
-        self._index = Index(divergence, rows, algorithm, min(k, rows.shape[0]), eps)
+        self._index = Index(divergence, rows, algorithm, min(k, rows.shape[0]), eps, recall)
         self.divergence_, self.n_samples_fit_ = divergence, rows.shape[0]
+        self.recall_ = self._index.approximate.recall if self._index.approximate else 1.0
         return self
 
     def kneighbors(
@@ -258,6 +269,20 @@ class NearestNeighbors(RowsEstimator):
         bounds = np.concatenate([[0], np.cumsum(sizes)])
         kind = csr_array if get_config()["sparse_interface"] == "sparray" else csr_matrix
         return kind((data, indices, bounds), shape=(len(sizes), self.n_samples_fit_))
+
+
+def _checked_recall(recall: Any, algorithm: str, eps: float) -> float:
+    if recall is None:
+        return 1.0
+    if isinstance(recall, bool) or not (isinstance(recall, Real) and 0 < float(recall) <= 1):
+        raise ValueError(f"recall must be above 0 and at most 1, as in 0.95; got {recall!r}")
+    if eps:
+        raise ValueError("recall and eps are two ways to approximate; give only one of them")
+    if algorithm not in ("auto", "brute"):
+        raise ValueError(
+            f"recall chooses its own method, so it cannot take algorithm={algorithm!r}"
+        )
+    return float(recall)
 
 
 def at_least_0(value: Any, name: str, finite: bool = True) -> float:

@@ -12,10 +12,12 @@ from infobench.kernels.compile import readonly
 from infobench.kernels.memory import require_room
 from infobench.kernels.progress import paced
 from infobench.kernels.threads import spans
-from infobench.neighbors.choice import build
+from infobench.neighbors.approximate import Approximate, Tuned
+from infobench.neighbors.choice import Auto, build
 from infobench.neighbors.copies import Distinct
 from infobench.rows.entries import take
 from infobench.rows.inputs import Rows, as_dense, as_sparse, in_float64, is_logits, is_sparse
+from infobench.search.brute import Brute
 from infobench.search.found import Found
 from infobench.search.heaps import NOBODY
 from infobench.search.pairs import Pairs
@@ -31,19 +33,32 @@ class Index:
     """Checked rows and queries go in; float64 values and row numbers come out."""
 
     def __init__(
-        self, divergence: Divergence, rows: Rows, algorithm: str, k: int = 1, eps: float = 0.0
+        self,
+        divergence: Divergence,
+        rows: Rows,
+        algorithm: str,
+        k: int = 1,
+        eps: float = 0.0,
+        recall: float = 1.0,
+        tuned: Tuned | None = None,
     ) -> None:
         self.divergence, self.count, self.dtype = divergence, rows.shape[0], rows.dtype
         self.distinct = Distinct(rows)
         self._is_sparse = is_sparse(rows)
         self._dense_width = rows.shape[1] if type(rows) is np.ndarray else 0
-        self._settings = algorithm, k, eps
+        self._settings = algorithm, k, eps, recall
         self._method = build(algorithm, divergence, self.distinct.rows, k, eps)
+        self.approximate = None
+        if recall < 1:
+            assert isinstance(self._method, Auto | Brute)
+            exact = self._method, divergence, self.distinct.rows
+            self._method = self.approximate = Approximate(*exact, k, recall, tuned)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A method holds addresses of compiled code, so it is built again from the rows.
         rows = self.distinct.all_rows(self.dtype)
-        return _restored, (_FORMAT, self.divergence, rows, *self._settings)
+        tuned = self.approximate and self.approximate.tuned
+        return _restored, (_FORMAT, self.divergence, rows, *self._settings, tuned)
 
     def search(self, queries: Rows, k: int, limit: float = math.inf, eps: float = 0.0) -> Found:
         """The k nearest rows within `limit`, for a block of queries. Nothing is left unsure."""
