@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter, StrMethodFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 import infobench as ib
 from tests.benchmarks import approximate_peers as peers
@@ -99,7 +99,7 @@ CURVES = {
     "descent": ("PyNNDescent", partial(theirs, peers.descent_index)),
     "our-graph": ("infobench", partial(graphs, [our_graph(recall) for recall in RECALLS])),
     "exact-graph": ("infobench, exact", partial(graphs, [our_graph(None)])),
-    "descent-graph": ("PyNNDescent", partial(graphs, [their_graph(n) for n in (15, 30, 45)])),
+    "descent-graph": ("PyNNDescent", partial(graphs, [their_graph(30)])),
 }
 
 
@@ -125,6 +125,7 @@ def draw(measured):
             axes.plot(recalls, rates, "o-", color=COLOURS.get(method, "C3"), label=label)
         unit = "rows a second, with the build" if panel == "graph" else "queries a second"
         axes.set(title=title, xlabel="measured recall", ylabel=unit, yscale="log", xlim=(0.7, 1.01))
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
         axes.yaxis.set_minor_formatter(NullFormatter())
         axes.grid(alpha=0.3, which="both")

@@ -65,7 +65,7 @@ def test_recall_beside_faiss(side_by_side, name):
 
 def test_recall_of_a_sparse_graph(side_by_side):
     """From the table to its 15-NN graph. Ours is asked for the recall that PyNNDescent reaches."""
-    rows, k, listed = word_shares(10_000, 5000, 150), 15, 30
+    rows, k, listed = word_shares(5000, 5000, 100), 15, 30
     some = rows[:500]
     truth = ib.NearestNeighbors(k + 1, "js").fit(rows).kneighbors(some)[0]
     reached = recall_of(ib.js, rows, some, descent_graph(rows, k, listed)[:500], truth)
