@@ -75,7 +75,8 @@ class Approximate:
 
     @property
     def tuned(self) -> Tuned:
-        return Tuned(self._approximation and self._approximation.learnt, dict(self._settings))
+        learnt = self._approximation.learnt if self._approximation else None
+        return Tuned(learnt, dict(self._settings))
 
     @property
     def recall(self) -> float:

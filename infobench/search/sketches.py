@@ -199,7 +199,7 @@ def _value(query: np.ndarray, rows: SparseLifted, row: int, depth: tuple[int, ..
         column, part = np.uintp(rows.columns[entry]), np.float32(0)
         for feature in range(each):
             part += features[entry * each + feature] * flat[column * each + feature]
-        total += part
+        total += float(part)
     return rows.offsets[row] + total
 
 

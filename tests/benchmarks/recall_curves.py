@@ -24,7 +24,7 @@ RECALLS = (0.8, 0.9, 0.95, 0.99)
 PANELS = {
     "kl": "kl, 10-NN among 100,000 × 128",
     "js": "js, 10-NN among 100,000 × 128",
-    "graph": "js, the 15-NN graph of sparse 20,000 × 5,000",
+    "graph": "js, 15-NN graph, sparse 20,000 × 5,000",
 }
 COLOURS = {"infobench": "C0", "infobench, exact": "k", "faiss IVF": "C1", "faiss HNSW": "C2"}
 
