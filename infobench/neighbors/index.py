@@ -49,8 +49,7 @@ class Index:
         self._settings = algorithm, k, eps, recall
         self._method = build(algorithm, divergence, self.distinct.rows, k, eps)
         self.approximate = None
-        if recall < 1:
-            assert isinstance(self._method, Auto | Brute)
+        if recall < 1 and isinstance(self._method, Auto | Brute):  # the others have no filter
             exact = self._method, divergence, self.distinct.rows
             self._method = self.approximate = Approximate(*exact, k, recall, tuned)
 

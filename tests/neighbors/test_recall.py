@@ -156,12 +156,13 @@ def test_it_approximates_where_that_pays():
         (lambda: table("topics")[0][:500], "kl", 0.9),
         (lambda: table("topics")[0], "kl", 1),
         (lambda: table("topics")[0], "total_variation", 0.9),
+        (lambda: table("topics")[0][:300], "emd", 0.9),
         (lambda: ib.datasets.dirichlet(5000, 128, random_state=0), "kl", 0.95),
         (lambda: ib.datasets.dirichlet(5000, 2, random_state=0), "kl", 0.95),
         (lambda: table("words")[0], "kl", 0.9),
         (lambda: ib.logits(np.log(table("topics")[0][:4200])), "kl", 0.9),
     ],
-    ids=["few", "all", "no filter", "no structure", "a tree wins", "poles", "logits"],
+    ids=["few", "all", "no filter", "emd", "no structure", "a tree wins", "poles", "logits"],
 )
 def test_it_is_exact_where_approximation_would_not_pay(make, name, recall):
     rows = make()
