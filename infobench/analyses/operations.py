@@ -83,6 +83,8 @@ def nearest(
     leading = [_labels(asking).repeat(k), ranks, _labels(table).take(found.ravel())]
     header = ["sample", "rank", "neighbor", divergence.name]
     remarks = infinities(values, values.size, "neighbours", [asking, table])
+    if search.recall_ < 1:
+        remarks.append(f"Searched approximately, at a measured recall of {search.recall_:.3f}.")
     return Result(Sheet(header, leading, values.reshape(-1, 1)), remarks)
 
 

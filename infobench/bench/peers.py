@@ -17,7 +17,7 @@ from infobench.bench.suite import NothingSelected, Results, Selection, run_for_t
 from infobench.kernels.lanes import register_bytes
 from infobench.kernels.threads import thread_count
 
-_PEERS = ("scikit-learn", "jax", "fastjsd", "faiss-cpu", "torch", "pot")
+_PEERS = ("scikit-learn", "jax", "fastjsd", "faiss-cpu", "torch", "pot", "pynndescent")
 # Some machines set these. They slow a current OpenBLAS, and can speed up an old one.
 _BLAS_SETTINGS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 

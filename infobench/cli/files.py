@@ -87,13 +87,19 @@ def neighbors(
     out: Out = None,
     queries: Queries = None,
     scheduler: Scheduler = None,
+    recall: Annotated[
+        float | None,
+        Option(metavar="R", help="Find this share of the true neighbours, if that is faster."),
+    ] = None,
 ) -> None:
     """List each sample's nearest others, by the divergence from it to them."""
     with terminal() as screen:
         measure, target = resolve(divergence), _table_destination(out, source, queries)
         table, asking = screen.read_with_queries(source, queries, measure)
         measure = placed(screen, source, measure, table)
-        result = operations.nearest(table, asking, measure, k, screen.progress, scheduler=scheduler)
+        result = operations.nearest(
+            table, asking, measure, k, screen.progress, scheduler=scheduler, recall=recall
+        )
         screen.deliver(result, target)
 
 

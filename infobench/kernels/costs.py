@@ -28,6 +28,9 @@ HEAP_LEVEL, FETCHED_CODE = 9.0, 0.03
 SPARSE_ENTRY, SHARED_COORDINATE = 8.0, 6.0
 # In a tree: a node's coordinate, a row of a leaf, one of its codes, and an exact value's start.
 BOX_COORDINATE, LEAF_ROW, LEAF_CODE, LEAF_VALUE = 1.5, 0.5, 0.018, 8.0
+# At a chosen recall: a query's visit to a list; a sparse feature in one coordinate of a sketch, and
+# in a product with a query; and an entry of two sparse rows that are laid side by side.
+LIST_VISIT, SKETCHED_FEATURE, GATHERED_FEATURE, MERGED_ENTRY = 100.0, 0.15, 0.7, 4.0
 
 # Wider registers gain less than their width, and narrower ones come in greater numbers.
 _BY_REGISTER_BYTES = {16: 1.5, 32: 1.0, 64: 0.65}

@@ -299,7 +299,7 @@ def _shortlist(
                                 offer_bound(uppers, np.intp(i), upper), query_terms[i, 1]
                             )
                     if sizes[i] > room:
-                        sizes[i] = _keep_below(lowers, listed, i, sizes[i], uppers[i, 0])
+                        sizes[i] = keep_below(lowers, listed, i, sizes[i], uppers[i, 0])
                         if sizes[i] > room - room // 4:
                             _mark(marks[i], listed[i, : sizes[i]], start)
                             sizes[i], crowded[i] = 0, True
@@ -307,7 +307,7 @@ def _shortlist(
             top += height
     total = 0
     for query in range(count):
-        sizes[query] = _keep_below(lowers, listed, np.uintp(query), sizes[query], uppers[query, 0])
+        sizes[query] = keep_below(lowers, listed, np.uintp(query), sizes[query], uppers[query, 0])
         if sizes[query] > longest:
             _mark(marks[query], listed[query, : sizes[query]], start)
             sizes[query], crowded[query] = 0, True
@@ -330,7 +330,7 @@ def _mark(marks: np.ndarray, rows: np.ndarray, start: int) -> None:
 
 
 @kernel
-def _keep_below(lowers: np.ndarray, listed: np.ndarray, i: int, size: int, limit: float) -> int:
+def keep_below(lowers: np.ndarray, listed: np.ndarray, i: int, size: int, limit: float) -> int:
     """Drop from a query's list the rows that its limit has since ruled out."""
     kept = 0
     for place in range(size):
