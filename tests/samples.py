@@ -1,6 +1,7 @@
 """The catalogue as test parameters, and rows that are hard for it."""
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from infobench.divergences.catalogue import NAMED
 
@@ -47,3 +48,17 @@ def rows_in(domain, rng, n, d, kind="plain", dtype=np.float64):
     if domain.low < 0:
         rows *= np.where(np.arange(d) % 2, -1, 1)
     return np.maximum(rows, smallest if domain.low > 0 else -np.inf).astype(dtype)
+
+
+def skewed_counts(rng, n, d, depth):
+    """A sparse count table whose columns follow Zipf's law, in one of 8 slightly different ways."""
+    reach = np.cumsum(rng.gamma(2, size=(8, d)) / np.arange(1, d + 1), axis=1)
+    draws, kinds = rng.random((n, depth)), rng.integers(8, size=n)
+    columns = np.empty((n, depth), np.int32)
+    for kind, own in enumerate(reach):
+        columns[kinds == kind] = own.searchsorted(draws[kinds == kind] * own[-1])
+    columns = rng.permutation(d).astype(np.int32)[columns]
+    bounds = np.arange(n + 1, dtype=np.int32) * depth
+    counts = csr_array((np.ones(n * depth), columns.ravel(), bounds), (n, d))
+    counts.sum_duplicates()
+    return counts

@@ -13,8 +13,8 @@ from infobench.kernels.random import generator
 from infobench.rows.counts import COUNTS, rarefy, smooth
 from infobench.rows.distinct import distinct_rows
 from infobench.rows.domain import NON_NEGATIVE, Domain
-from infobench.rows.inputs import as_rows, is_sparse
-from infobench.rows.normalization import normalize
+from infobench.rows.inputs import as_rows, is_smoothed, is_sparse
+from infobench.rows.normalization import normalize, raised, scaled
 from infobench.tables.references import refer_to_row
 from infobench.tables.table import Table, counted, is_numbered, listed
 
@@ -38,7 +38,10 @@ class Preparation:
             raise ValueError(f"--smooth must be between 0 and 1, such as 0.01; got {self.smooth}")
 
     def as_distributions(self, values: Any) -> Any:
-        shares = normalize(values, self.pseudocount)
+        if self.pseudocount and is_sparse(values):
+            shares = _as_shares(raised(values, self.pseudocount))
+        else:
+            shares = normalize(values, self.pseudocount)
         return smooth(shares, self.smooth) if self.smooth else shares
 
 
@@ -79,7 +82,7 @@ def subset(table: Table, most: int, seed: int) -> np.ndarray:
 
 def distinct(values: Any) -> Any:
     """The rows without their repeats, whose images may differ by rounding."""
-    return values[distinct_rows(as_rows(values, "the table"))]
+    return values[distinct_rows(as_rows(values, "the table", True))]
 
 
 def _rarefied(table: Table, preparation: Preparation) -> Table:
@@ -102,7 +105,8 @@ def _as_they_are(table: Table, divergence: Divergence, preparation: Preparation)
     values = _raised(table.values, pseudocount)
     if weight:
         _refuse_empty(table, sums := values.sum(axis=1))
-        values = smooth(normalize(values), weight) * sums[:, None]
+        shares = smooth(_as_shares(values) if is_smoothed(values) else normalize(values), weight)
+        values = scaled(shares, sums) if is_smoothed(shares) else shares * sums[:, None]
     notes = _additions(preparation) or ["values as they are"] * (not preparation.rarefy)
     table = replace(table, values=values).noting(*notes)
     _check_cells(table, domain, divergence.name)
@@ -164,11 +168,20 @@ def _kind(values: Any, sums: np.ndarray) -> str:
     return "counts" if (np.floor(entries) == entries).all() else "values"
 
 
+def _as_shares(rows: Any) -> Any:
+    """Smoothed rows, scaled to sum to 1. Those at the ends of float64's range are expanded."""
+    with np.errstate(over="ignore"):
+        sums = rows.sum(axis=1)
+    return scaled(rows, 1 / sums) if ((sums > 1e-300) & (sums < 1e300)).all() else normalize(rows)
+
+
 def _raised(values: Any, pseudocount: float) -> Any:
     if not pseudocount:
         return values
     if not is_sparse(values):
         return values + pseudocount
+    if values.data.min(initial=0) >= 0:
+        return raised(values, pseudocount)
     dense = allocate(values.shape, np.float64, "a pseudocount makes every entry non-zero")
     return np.add(values.toarray(out=dense), pseudocount, out=dense)
 

@@ -15,7 +15,7 @@ from infobench.divergences.f_divergences import ROOT
 from infobench.divergences.generators import SeparableGenerator
 from infobench.divergences.record import Divergence
 from infobench.kernels.threads import run_tasks, shares, spans
-from infobench.rows.inputs import is_logits, is_sparse
+from infobench.rows.inputs import is_implicit, is_logits, is_sparse
 
 _ENTRIES_PER_TASK = 1 << 16
 
@@ -94,9 +94,9 @@ def _means(problem: Problem, shape: tuple[int, int]) -> Update:
             return [pole for pole in poles if pole in centres[span]]
 
         # A mean that is rounded onto a pole would be infinitely far from one of its own rows.
-        # Logits expand to no less than a floor, so theirs never is.
+        # Implicit rows have a floor or a background, which keeps theirs off it.
         reached = set(chain(*run_tasks(divide, _by_centre(shape))))
-        for pole in () if is_logits(problem.rows) else reached:
+        for pole in () if is_implicit(problem.rows) else reached:
             rows, columns = beside(pole)
             places, step = (
                 (change.labels[rows], columns),

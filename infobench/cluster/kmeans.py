@@ -26,7 +26,7 @@ from infobench.rows.containers import (
 from infobench.rows.distinct import count_distinct, first_copies
 from infobench.rows.entries import take
 from infobench.rows.estimators import RowsEstimator
-from infobench.rows.inputs import Rows, alike, as_dense, as_rows, in_float64, is_logits
+from infobench.rows.inputs import Rows, alike, as_dense, as_rows, in_float64, is_implicit
 from infobench.search.centres import NearestCentre
 from infobench.search.found import NOWHERE
 from infobench.tiles.matrices import fill_matrix
@@ -280,7 +280,7 @@ def kmeans_plusplus(
 
 def _for_centres(rows: Rows) -> Rows:
     """Logits get float64 centres, since their probabilities are often too small for float32."""
-    return in_float64(rows) if is_logits(rows) else rows
+    return in_float64(rows) if is_implicit(rows) else rows
 
 
 def _merged(problem: Problem) -> tuple[Problem, np.ndarray, np.ndarray]:

@@ -24,7 +24,7 @@ from infobench.kernels.lanes import Lanes, Variable, fma, where
 from infobench.kernels.pointwise import PADDING, Pointwise, evaluate
 from infobench.kernels.routines import inlined
 from infobench.kernels.threads import run_tasks, shares
-from infobench.rows.inputs import is_logits
+from infobench.rows.inputs import is_implicit
 
 _LANES = 8
 # A row's gain has to exceed this share of its mass, which rounding cannot reach.
@@ -33,7 +33,7 @@ _LEAST_GAIN = 1e-9
 
 def can_move_rows(problem: Problem) -> bool:
     is_kl = problem.divergence.generator is generalized_kl.generator
-    return is_kl and not problem.divergence.swapped and not is_logits(problem.rows)
+    return is_kl and not problem.divergence.swapped and not is_implicit(problem.rows)
 
 
 def _log_integral(total: Lanes, x: Lanes) -> Lanes:

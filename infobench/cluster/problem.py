@@ -11,7 +11,7 @@ from infobench.divergences.record import Divergence
 from infobench.kernels.lanes import Lanes, where
 from infobench.kernels.pointwise import Pointwise
 from infobench.rows.entries import Entries, column_means
-from infobench.rows.inputs import Rows, is_logits, is_sparse
+from infobench.rows.inputs import Rows, is_implicit, is_smoothed, is_sparse
 from infobench.search.centres import NearestCentre
 
 
@@ -38,8 +38,8 @@ class Problem:
 
     @cached_property
     def entries(self) -> Any:
-        """`Entries`, or logits as they are."""
-        return self.rows if is_logits(self.rows) else Entries.of(self.rows)
+        """`Entries`, or implicit rows as they are."""
+        return self.rows if is_implicit(self.rows) else Entries.of(self.rows)
 
     @cached_property
     def mean(self) -> np.ndarray:
@@ -76,6 +76,8 @@ class Problem:
 
     def count_at(self, value: float) -> np.ndarray:
         """How many entries of each column equal `value`."""
+        if is_smoothed(self.rows) and not self.rows.first_where(lambda x: x == value):
+            return np.zeros(self.rows.shape[1])
         every = not is_sparse(self.rows) or value == 0
         stored = len(self.weights) if every else self._column_sums(differs_from(0.0))
         return stored - self._column_sums(differs_from(value))

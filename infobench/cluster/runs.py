@@ -14,7 +14,7 @@ from infobench.cluster.starts import plus_plus, softened
 from infobench.kernels.progress import open_ended, paced, portion
 from infobench.kernels.threads import run_tasks, thread_count, threads
 from infobench.rows.entries import take
-from infobench.rows.inputs import is_logits
+from infobench.rows.inputs import is_implicit
 from infobench.tiles.matrices import pairwise
 
 Start = Callable[[Problem, int, np.random.Generator], np.ndarray]
@@ -161,7 +161,7 @@ class Runs:
     def _affordable_runs(self) -> int:
         problem, size = self.problem, self.problem.rows.size
         # Where zeros stall the iteration, runs differ most, and zeros are not charged for.
-        if not is_logits(problem.rows) and problem.has_poles:
+        if not is_implicit(problem.rows) and problem.has_poles:
             size = np.count_nonzero(problem.entries.values)
         work = (self.count + 32) * int(size) + 32 * self.count * problem.rows.shape[1]
         return min(_WORK_FOR_RUNS // work, _MOST_RUNS)

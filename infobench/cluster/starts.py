@@ -13,7 +13,8 @@ from infobench.divergences.bregman import sqeuclidean
 from infobench.kernels.progress import paced
 from infobench.rows.domain import NON_NEGATIVE
 from infobench.rows.entries import take
-from infobench.rows.inputs import as_dense, as_rows, is_logits
+from infobench.rows.inputs import Rows, as_dense, as_rows, is_implicit, is_smoothed
+from infobench.rows.smoothed import Smoothed
 
 # How far a seed moves towards the mean, if rows would otherwise be infinitely far from it.
 _SOFTENING = 0.1
@@ -58,10 +59,16 @@ def hellinger(problem: Problem, count: int, rng: np.random.Generator) -> np.ndar
         raise ValueError(
             "init='hellinger' takes square roots, but X has a negative entry"
         ) from None
-    rows = as_dense(problem.rows) if is_logits(problem.rows) else problem.rows
-    roots = Problem(sqeuclidean, as_rows(rows**0.5, "X"), problem.weights)
+    roots = Problem(sqeuclidean, _square_roots(problem.rows), problem.weights)
     labels = lloyd(roots, plus_plus(roots, count, rng), _HELLINGER_PASSES, 0.0).labels
     return centroids(problem, count)(labels)
+
+
+def _square_roots(rows: Rows) -> Rows:
+    if is_smoothed(rows):
+        background = None if rows.background is None else np.sqrt(rows.background)
+        return Smoothed(rows.stored.sqrt(), np.sqrt(rows.levels), background)
+    return as_rows((as_dense(rows) if is_implicit(rows) else rows) ** 0.5, "X")
 
 
 def sampling(problem: Problem, count: int, rng: np.random.Generator) -> np.ndarray:

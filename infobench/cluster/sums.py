@@ -13,8 +13,9 @@ from infobench.kernels.pointwise import BATCH, PADDING, Pointwise, evaluate
 from infobench.kernels.routines import inlined, prefetch
 from infobench.kernels.threads import run_tasks, shares, spans
 from infobench.rows.entries import Entries
+from infobench.rows.implicit import ImplicitRows
 from infobench.rows.inputs import as_dense
-from infobench.rows.logits import LogitRows
+from infobench.rows.smoothed import Smoothed
 
 _ENTRIES_PER_TASK, _ENTRIES_PER_ROUND = 1 << 15, 1 << 25
 _MOST_BLOCKS = 32
@@ -23,7 +24,7 @@ _CANCELLED = 2.0**-8
 
 
 def group_sums(
-    entries: Entries | LogitRows,
+    entries: Entries | ImplicitRows,
     weights: np.ndarray,
     labels: np.ndarray,
     shape: tuple[int, int],
@@ -37,17 +38,19 @@ def group_sums(
     their number alone. A block's sums run in the rows' order, so threads can share its labels.
     """
     chosen = np.arange(len(labels)) if chosen is None else chosen
+    if isinstance(entries, Smoothed) and not any(features):
+        return _smoothed_sums(entries[chosen], weights[chosen], labels[chosen], shape)
     length = max(entries.size // len(labels), 1)
     references = np.zeros((1, shape[1])) if references is None else references
     handles = np.array([feature.handle if feature else 0 for feature in features])
     least = _ENTRIES_PER_TASK // (1 + 2 * sum(map(bool, features)))
 
-    per_round = _ENTRIES_PER_ROUND // (32 if isinstance(entries, LogitRows) else 1)
+    per_round = _ENTRIES_PER_ROUND // (32 if isinstance(entries, ImplicitRows) else 1)
 
     def of_block(span: slice) -> np.ndarray:
         sums = np.zeros((len(features), *shape))
         for own in (chosen[s] for s in spans(span.stop, per_round // length, span.start)):
-            if isinstance(entries, LogitRows):
+            if isinstance(entries, ImplicitRows):
                 stored, part = Entries.of(as_dense(entries[own])), own
                 own = np.arange(len(part))
             else:
@@ -63,6 +66,17 @@ def group_sums(
     step = -(-len(chosen) // (1 << blocks.bit_length() - 1))  # a power of two suits most machines
     with np.errstate(over="ignore", invalid="ignore"):
         return reduce(operator.iadd, run_tasks(of_block, spans(len(chosen), step)))
+
+
+def _smoothed_sums(
+    rows: Smoothed, weights: np.ndarray, labels: np.ndarray, shape: tuple[int, int]
+) -> np.ndarray:
+    """The sums of the sparse parts, and of the backgrounds."""
+    sums = np.zeros((1, *shape))
+    if len(labels):
+        sums += group_sums(Entries.of(rows.excess()), weights, labels, shape)
+    levels = np.bincount(labels, weights * rows.levels, shape[0])
+    return sums + levels[:, None] * (1 if rows.background is None else rows.background)
 
 
 @inlined()
@@ -139,7 +153,7 @@ class RunningSums:
 
     def __init__(
         self,
-        entries: Entries | LogitRows,
+        entries: Entries | ImplicitRows,
         weights: np.ndarray,
         shape: tuple[int, int],
         feature: Pointwise | None = None,
@@ -150,7 +164,7 @@ class RunningSums:
         )
         self._sums = self._peaks = np.empty(0)
         # Sparse sums return to zero all the time, which only a fresh sum gets exactly.
-        is_dense = isinstance(entries, LogitRows) or not entries.columns.size
+        is_dense = isinstance(entries, ImplicitRows) or not entries.columns.size
         self._pays = is_dense and len(weights) > 32 * shape[0]
 
     def __call__(self, change: Change) -> np.ndarray:

@@ -14,7 +14,9 @@ from infobench.divergences.log_forms import LogForm
 from infobench.divergences.logit_pairs import of_logit_pairs
 from infobench.divergences.long_rows import against_one_row
 from infobench.divergences.maxima import SURELY_BELOW, cap
+from infobench.divergences.smoothed_pairs import shortened
 from infobench.divergences.sums import Link, Stage, TermSum, WholeRows
+from infobench.kernels import costs
 from infobench.kernels.pointwise import Pointwise
 from infobench.kernels.threads import run_tasks, shares, spans
 from infobench.rows.containers import aligned, unwrapped
@@ -25,8 +27,11 @@ from infobench.rows.inputs import (
     as_dense,
     as_stacked_rows,
     in_float64,
+    is_implicit,
     is_logits,
+    is_smoothed,
     is_sparse,
+    on_one_background,
     row_spans,
 )
 
@@ -146,6 +151,11 @@ class Divergence:
         """None if the divergence is the plain sum of its terms."""
         return self._term_sum.link if self._term_sum else None
 
+    @property
+    def is_homogeneous(self) -> bool:
+        """Whether t(cp, cq) = c·t(p, q), as a form in logarithms presupposes."""
+        return self.in_logs is not None
+
     @cached_property
     def sparse_sum(self) -> TermSum | None:
         """The sum that sparse matrices use."""
@@ -199,6 +209,14 @@ class Divergence:
             )
         return values
 
+    def cost_unexpanded(self, X: Rows, Y: Rows) -> float | None:
+        """Nanoseconds for a pair, if `of_pairs` need not expand these smoothed rows."""
+        sides = on_one_background(X, Y) if self.term else None
+        if sides is None:
+            return None
+        lengths = sum(rows.stored.nnz / len(rows) for rows in sides)
+        return costs.PAIR + (lengths + 16) * (costs.SPARSE_ENTRY + costs.vector(self.term_cost))
+
     def __repr__(self) -> str:
         return f"<divergence {self.name}>"
 
@@ -206,13 +224,21 @@ class Divergence:
         return self
 
     def _unswapped(self, X: Rows, Y: Rows, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-        if not (is_logits(X) or is_logits(Y)):
+        if not (is_implicit(X) or is_implicit(Y)):
             return _staged(self.stages, X, Y, i, j)
-        if self.in_logs:
+        if self.in_logs and (is_logits(X) or is_logits(Y)):
             link = (self.reversed if self.swapped else self).link
-            return of_logit_pairs(self.in_logs, link, X[i], Y[j])
-        P, Q = (in_float64(as_dense(rows)) for rows in (X[i], Y[j]))
-        return _staged(self.stages, P, Q, np.arange(len(i)), np.arange(len(i)))
+            P, Q = (as_dense(rows) if is_smoothed(rows) else rows for rows in (X[i], Y[j]))
+            return of_logit_pairs(self.in_logs, link, P, Q)
+        values, left = np.empty(len(i)), np.arange(len(i))
+        if self.term and (sides := on_one_background(X, Y)):
+            pairs, are_short = shortened(*sides, i, j, self.is_homogeneous)
+            short, left = left[are_short], left[~are_short]
+            values[short] = _staged(self.stages, pairs, pairs, short, short)
+        for chosen in (left[span] for span in spans(len(left), _ENTRIES_PER_TASK // X.shape[1])):
+            P, Q = (in_float64(as_dense(rows)) for rows in (X[i[chosen]], Y[j[chosen]]))
+            values[chosen] = _staged(self.stages, P, Q, *[np.arange(len(chosen))] * 2)
+        return values
 
     @cached_property
     def _can_expand_logits(self) -> bool:
@@ -234,8 +260,10 @@ class Divergence:
         return (lambda *_: math.nan), ()
 
     def _tasks(self, X: Rows, Y: Rows, i: np.ndarray, j: np.ndarray) -> list[slice]:
-        if is_logits(X) or is_logits(Y):
+        if is_implicit(X) or is_implicit(Y):
             most = _ENTRIES_PER_TASK * (16 if self.in_logs else 1) // (X.shape[1] + 64)
+            if len(i) and (cost := self.cost_unexpanded(X, Y)):
+                most = int(_ENTRIES_PER_TASK * costs.SPARSE_ENTRY / cost)
             return shares(len(i), most / 64, most)
         if not is_sparse(X) or isinstance(self.stages[0], WholeRows):
             most = _ENTRIES_PER_TASK // (X.shape[1] + 4)

@@ -76,7 +76,12 @@ class Segments(NamedTuple):
 
 
 def segments(X: Rows, Y: Rows, i: np.ndarray, j: np.ndarray) -> Segments:
-    """The pairs (X[i], Y[j]), with sparse ones cut down to where either row is non-zero."""
+    """The pairs (X[i], Y[j]), with sparse ones cut down to where either row is non-zero.
+
+    Pairs that are laid out already stand for both sides.
+    """
+    if isinstance(X, Segments):
+        return Segments(X.p, X.q, X.p_starts[i], X.q_starts[i], X.lengths[i])
     if not is_sparse(X):
         width = X.shape[1]
         p, q = readonly(X.ravel()), readonly(Y.ravel())

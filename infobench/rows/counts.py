@@ -10,7 +10,15 @@ from infobench.kernels.memory import allocate
 from infobench.kernels.random import Seed, generator
 from infobench.rows.containers import aligned, in_order, is_labelled, labels_along, unwrapped
 from infobench.rows.domain import SIMPLEX, Domain
-from infobench.rows.inputs import as_array, as_rows_or_vector, is_sparse, row_sums
+from infobench.rows.inputs import (
+    as_array,
+    as_rows_or_vector,
+    is_smoothed,
+    is_sparse,
+    over_background,
+    row_sums,
+)
+from infobench.rows.smoothed import Smoothed
 
 COUNTS = Domain(
     "counts: whole numbers, at least 0", 0.0, 2.0**53, admits=lambda x: np.floor(x) == x
@@ -33,7 +41,9 @@ def smooth(X: Any, weight: Any, background: Any = None) -> Any:
 
     Returns
     -------
-    Dense float64 rows of the same shape. Labelled input keeps its labels, as a pandas object.
+    float64 rows of the same shape. Labelled input keeps its labels, as a pandas object. A sparse
+    matrix gives rows that stay sparse in memory and go wherever rows do; `numpy.asarray` expands
+    them.
 
     Examples
     --------
@@ -43,14 +53,15 @@ def smooth(X: Any, weight: Any, background: Any = None) -> Any:
     """
     SIMPLEX.check_labels(X, "X")
     X = unwrapped(X, "X")
-    rows, was_vector = as_rows_or_vector(X, "X")
+    stays = is_smoothed(X) and X.background is background is None
+    rows, was_vector = (X, False) if stays else as_rows_or_vector(X, "X")
     SIMPLEX.check(rows, "X")
     weights, base = _weights(weight, X, rows.shape[0]), _background(background, X, rows.shape[1])
-    mixed = allocate(rows.shape, np.float64, "smoothing makes every entry non-zero")
-    if is_sparse(rows):
-        rows.astype(np.float64).toarray(out=mixed)
-    else:
-        mixed[:] = rows
+    if stays or is_sparse(rows):
+        mixed = _mixed(rows if stays else over_background(rows, None), weights[:, 0], base)
+        return mixed[0] if was_vector else mixed
+    mixed = allocate(rows.shape, np.float64, "pass sparse rows, which stay sparse")
+    mixed[:] = rows
     mixed *= 1 - weights
     mixed += weights * base
     return labelled_like(X, mixed[0] if was_vector else mixed)
@@ -118,6 +129,18 @@ def labelled_like(X: Any, values: Any) -> Any:
     labelled = type(X)(values, X.index, **labels)
     labelled.attrs = X.attrs
     return labelled
+
+
+def _mixed(rows: Smoothed, weights: np.ndarray, base: Any) -> Smoothed:
+    """Entry for entry what dense rows give. An uneven `base` needs rows whose levels are 0."""
+    stored, base = rows.stored.astype(np.float64, copy=True), np.array(base, np.float64).ravel()
+    is_flat = bool((base == base[0]).all())
+    each = weights if len(weights) == 1 else np.repeat(weights, np.diff(stored.indptr))
+    stored.data *= 1 - each
+    stored.data += each * (base[0] if is_flat else base[stored.indices])
+    if is_flat:
+        return Smoothed.of(stored, rows.levels * (1 - weights) + weights * base[0])
+    return Smoothed.of(stored, weights, base)
 
 
 def _weights(weight: Any, X: Any, count: int) -> np.ndarray:

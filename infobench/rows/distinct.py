@@ -5,15 +5,14 @@ import numpy as np
 from infobench.kernels.compile import kernel
 from infobench.kernels.threads import run_tasks, thread_count
 from infobench.rows.entries import Entries, take
-from infobench.rows.inputs import Rows, is_logits
+from infobench.rows.inputs import Rows, is_implicit
 
 _ENTRIES_PER_TASK, _ROWS_PER_TASK = 1 << 18, 1 << 14
 
 
 def first_copies(rows: Rows) -> tuple[np.ndarray, np.ndarray, int]:
     """For each row the first that equals it, and its hash however stored; how many are copies."""
-    if is_logits(rows):  # as they are written: two that differ by a constant count as distinct
-        rows = rows.copy().source.values
+    rows = rows.as_written() if is_implicit(rows) else rows
     entries, count = Entries.of(rows), rows.shape[0]
     hashes, first = np.empty(count, np.uint64), np.empty(count, np.intp)
     run_tasks(lambda s: _hash(*entries, s.start, hashes[s]), entries.tasks(_ENTRIES_PER_TASK))

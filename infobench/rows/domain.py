@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from infobench.kernels.compile import kernel
-from infobench.kernels.threads import run_tasks, shares
+from infobench.kernels.threads import run_tasks, shares, spans
 from infobench.rows.containers import labels_along, refuse_topic_pairs, unwrapped
-from infobench.rows.inputs import Rows, is_logits, row_spans, row_sums
+from infobench.rows.inputs import Rows, as_dense, is_logits, is_smoothed, row_spans, row_sums
 
 _LARGEST = sys.float_info.max
 _ENTRIES_PER_TASK = 1 << 17, 1 << 22  # at least, and at most
@@ -83,6 +83,10 @@ class Domain:
         """Raise a ValueError that names the first place at which `rows` leave the domain."""
         if is_logits(rows):
             rows.check()
+        elif is_smoothed(rows):
+            if len(rows) and not self._surely_holds(rows):
+                blocks = spans(len(rows), _ENTRIES_PER_TASK[0] // rows.shape[1])
+                run_tasks(lambda s: self._check_dense(as_dense(rows[s]), name, s.start), blocks)
         elif type(rows) is not np.ndarray:
             blocks = row_spans(rows.indptr, _ENTRIES_PER_TASK[0] // 2)
             run_tasks(lambda span: self._check_sparse(rows, name, span), blocks)
@@ -91,6 +95,19 @@ class Domain:
         else:
             blocks = shares(len(rows), *(size / rows.shape[1] for size in _ENTRIES_PER_TASK))
             run_tasks(lambda span: self._check_dense(rows[span], name, span.start), blocks)
+
+    def _surely_holds(self, rows: Rows) -> bool:
+        """Whether smoothed rows are inside, as far as that shows without expanding them."""
+        shares = np.ones(1) if rows.background is None else rows.background
+        if self.admits is None:
+            ends = np.outer([rows.levels.min(), rows.levels.max()], [shares.min(), shares.max()])
+        elif rows.background is None or np.ptp(rows.levels) == 0:
+            ends = np.outer(np.unique(rows.levels), shares)
+        else:
+            return False
+        if not (self.contains(ends.ravel()).all() and self.contains(rows.buffer).all()):
+            return False
+        return not self.is_simplex or bool((abs(rows.sum(axis=1) - 1) <= self.slack).all())
 
     def _check_dense(self, block: np.ndarray, name: str, first_row: int) -> None:
         entries, width = block.ravel(), block.shape[1]

@@ -6,7 +6,7 @@ import numpy as np
 
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.threads import run_tasks, shares, spans
-from infobench.rows.inputs import Rows, as_dense, is_logits, is_sparse, row_spans
+from infobench.rows.inputs import Rows, as_dense, is_implicit, is_smoothed, is_sparse, row_spans
 
 _ENTRIES_PER_TASK = 1 << 18
 _NO_COLUMNS = np.empty(0, np.uint32)
@@ -43,7 +43,7 @@ class Entries(NamedTuple):
 
 def take(rows: Rows, chosen: np.ndarray | slice) -> Rows:
     """Some of the rows, as `Rows`."""
-    if is_logits(rows):
+    if is_implicit(rows):
         return rows[chosen]
     if isinstance(chosen, slice) or len(chosen) * rows.size <= _ENTRIES_PER_TASK * rows.shape[0]:
         return rows[chosen] if is_sparse(rows) else readonly(rows[chosen])
@@ -75,7 +75,7 @@ def _gather(source: np.ndarray, starts: np.ndarray, bounds: np.ndarray, target: 
 
 def float64_copy(rows: Rows) -> Rows:
     """The rows, in memory of their own."""
-    if is_logits(rows):
+    if is_implicit(rows):
         return rows.copy().astype(np.float64)
     if is_sparse(rows):
         parts = _copy(rows.data, np.float64), _copy(rows.indices, rows.indices.dtype)
@@ -93,6 +93,8 @@ def _copy(entries: np.ndarray, dtype: Any) -> np.ndarray:
 def column_means(rows: Rows) -> np.ndarray:
     """In float64."""
     (count, width), size = rows.shape, max(rows.size, 1)
+    if is_smoothed(rows):
+        return rows.sum(axis=0) / count
 
     def sums(span: slice) -> np.ndarray:
         if not is_sparse(rows):

@@ -10,10 +10,12 @@ lazy from scipy.sparse import csr_array
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.threads import run_tasks, spans
 from infobench.rows.containers import is_labelled, unwrapped
+from infobench.rows.implicit import ImplicitRows
 from infobench.rows.logits import LogitRows, Logits
+from infobench.rows.smoothed import Smoothed
 
 # A read-only, C-ordered float matrix; a CSR array with sorted, distinct, non-zero entries; or,
-# where a function asks for them, `LogitRows`.
+# where a function asks for them, `ImplicitRows`.
 Rows = Any
 _ENTRIES_PER_TASK = 1 << 19
 _FLOATS = np.dtype(np.float64), np.dtype(np.float32)
@@ -31,11 +33,21 @@ def is_logits(rows: Rows) -> bool:
     return type(rows) is LogitRows
 
 
+def is_smoothed(rows: Rows) -> bool:
+    return type(rows) is Smoothed
+
+
+def is_implicit(rows: Rows) -> bool:
+    return type(rows) is not np.ndarray and isinstance(rows, ImplicitRows)
+
+
 def as_rows(data: Any, name: str, logits: bool = False) -> Rows:
     """A matrix as `Rows`. `name` is the argument's, for messages.
 
-    Logits become probabilities, unless the caller takes `logits`.
+    Logits and smoothed rows are expanded, unless the caller takes `logits`.
     """
+    if logits and is_smoothed(data):
+        return data
     if logits and type(data) is Logits:
         if len(data.shape) != 2:
             raise ValueError(
@@ -77,6 +89,8 @@ def as_stacked_rows(data: Any, name: str) -> tuple[Rows, tuple[int, ...]]:
         return data.rows(name), data.shape[:-1]
     if type(data) is np.ndarray and data.ndim == 2:  # as is usual
         return as_rows_or_vector(data, name)[0], data.shape[:1]
+    if is_smoothed(data):
+        return data, data.shape[:1]
     has_labels = hasattr(data, "dims") or (type(data) is list and any(map(is_labelled, data)))
     if not (has_labels or is_sparse(data) or is_labelled(data)):
         data = as_array(data, name)
@@ -87,7 +101,7 @@ def as_stacked_rows(data: Any, name: str) -> tuple[Rows, tuple[int, ...]]:
 
 
 def alike(left: Rows, right: Rows, names: tuple[str, str]) -> tuple[Rows, Rows]:
-    """Two sets of rows of one width, in one dtype, and but for logits of one kind."""
+    """Two sets of rows of one width, in one dtype, and unless one is implicit of one kind."""
     if left.shape[1] != right.shape[1]:
         raise ValueError(
             f"the lengths differ: {names[0]} has {left.shape[1]} coordinates "
@@ -95,7 +109,7 @@ def alike(left: Rows, right: Rows, names: tuple[str, str]) -> tuple[Rows, Rows]:
         )
     if left.dtype != right.dtype:
         left, right = in_float64(left), in_float64(right)
-    if type(left) is not type(right) and not (is_logits(left) or is_logits(right)):
+    if type(left) is not type(right) and not (is_implicit(left) or is_implicit(right)):
         left, right = as_sparse(left), as_sparse(right)
     return left, right
 
@@ -103,7 +117,7 @@ def alike(left: Rows, right: Rows, names: tuple[str, str]) -> tuple[Rows, Rows]:
 def in_float64(rows: Rows) -> Rows:
     if rows.dtype == np.float64:
         return rows
-    return rows.astype(np.float64) if is_logits(rows) else _settled(rows, np.float64)
+    return rows.astype(np.float64) if is_implicit(rows) else _settled(rows, np.float64)
 
 
 def as_sparse(rows: Rows) -> Rows:
@@ -111,10 +125,26 @@ def as_sparse(rows: Rows) -> Rows:
     return rows if is_sparse(rows) else csr_array(rows)
 
 
+def over_background(rows: Rows, background: np.ndarray | None) -> Smoothed:
+    """Sparse rows as smoothed ones that have none of the background."""
+    return Smoothed(rows, np.broadcast_to(0.0, rows.shape[:1]), background)
+
+
+def on_one_background(left: Rows, right: Rows) -> tuple[Smoothed, Smoothed] | None:
+    """Smoothed rows, and others that are sparse or share their background, as a smoothed pair."""
+    if is_smoothed(left) and is_smoothed(right):
+        return (left, right) if left.shares_background(right) else None
+    if is_smoothed(left) and is_sparse(right):
+        return left, over_background(right, left.background)
+    if is_sparse(left) and is_smoothed(right):
+        return over_background(left, right.background), right
+    return None
+
+
 def as_dense(rows: Rows) -> np.ndarray:
     """The same rows as an array. For blocks of bounded size only."""
-    if is_logits(rows):
-        return readonly(rows.expanded()[0])
+    if is_implicit(rows):
+        return readonly(rows.dense())
     return readonly(rows.toarray() if is_sparse(rows) else rows)
 
 

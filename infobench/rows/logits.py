@@ -17,6 +17,7 @@ from infobench.kernels.routines import address_of, call_routine
 from infobench.kernels.threads import run_tasks, shares
 from infobench.kernels.widening import row_loader
 from infobench.rows.containers import is_labelled, refuse_other_devices, unwrapped
+from infobench.rows.implicit import ImplicitRows
 
 # Expanded rows have this in place of any smaller probability but 0. Products of it stay normal.
 FLOOR = 1e-200
@@ -127,7 +128,7 @@ class Logits:
 
 
 @dataclass(frozen=True, eq=False)
-class LogitRows:
+class LogitRows(ImplicitRows):
     """`Rows` that are some of the source's, by their `numbers` in C order.
 
     Whatever reads them refuses a bad one, by its place in the argument of this `name`. The
@@ -145,8 +146,8 @@ class LogitRows:
         return len(self.numbers), self.source.shape[-1]
 
     @property
-    def size(self) -> int:
-        return math.prod(self.shape)
+    def buffer(self) -> np.ndarray:
+        return self.source.values
 
     def __getitem__(self, chosen: Any) -> LogitRows:
         return replace(self, numbers=self.numbers[chosen])
@@ -159,6 +160,13 @@ class LogitRows:
         values = np.atleast_2d(self.source.values)[self._places]
         source = replace(self.source, values=np.ascontiguousarray(values))
         return replace(self, source=source, numbers=np.arange(len(values)))
+
+    def dense(self) -> np.ndarray:
+        return self.expanded()[0]
+
+    def as_written(self) -> np.ndarray:
+        """Two rows that differ by a constant count as distinct."""
+        return self.copy().buffer
 
     def addresses(self) -> np.ndarray:
         values = np.atleast_2d(self.source.values)

@@ -11,6 +11,7 @@ from infobench.rows.containers import refuse_topic_pairs, unwrapped
 from infobench.rows.counts import labelled_like
 from infobench.rows.domain import NON_NEGATIVE
 from infobench.rows.inputs import as_rows_or_vector, is_sparse, row_sums
+from infobench.rows.smoothed import Smoothed
 
 
 def normalize(X: Any, pseudocount: float = 0.0) -> Any:
@@ -57,6 +58,20 @@ def normalize(X: Any, pseudocount: float = 0.0) -> Any:
         shares += shrink * pseudocount
     _rescale(shares.reshape(-1), np.arange(len(shares) + 1) * shares.shape[1])
     return labelled_like(X, shares[0] if was_vector else shares)
+
+
+def raised(rows: Any, pseudocount: float) -> Smoothed:
+    """Non-negative sparse rows with `pseudocount` added to every entry."""
+    stored = rows.astype(np.float64, copy=True)
+    stored.data += pseudocount
+    return Smoothed.of(stored, np.array(pseudocount))
+
+
+def scaled(rows: Smoothed, factors: np.ndarray) -> Smoothed:
+    """Each row times its factor."""
+    stored = rows.stored.copy()
+    stored.data *= np.repeat(factors, np.diff(stored.indptr))
+    return Smoothed.of(stored, rows.levels * factors, rows.background)
 
 
 def _rescale(entries: np.ndarray, bounds: np.ndarray) -> None:

@@ -11,7 +11,7 @@ from infobench.kernels import costs
 from infobench.kernels.progress import paced, paced_tasks
 from infobench.kernels.threads import run_tasks, shares, spans, thread_count
 from infobench.rows.entries import take
-from infobench.rows.inputs import Rows, is_sparse
+from infobench.rows.inputs import Rows, is_smoothed, is_sparse
 from infobench.search.crowds import LARGE_GROUP, Crowds, group_cost
 from infobench.search.filter import FEW_ROWS, Filter
 from infobench.search.found import Found, probes_of
@@ -20,9 +20,9 @@ from infobench.search.lifting import Lifted, Lifting, Products
 from infobench.search.pairs import Pairs
 from infobench.search.rough import by_rough_tiles, rough_tiles_pay
 from infobench.search.scan import HEIGHT, WIDTH
+from infobench.search.sparse import SparseSearch
 from infobench.search.tiled import by_tiles
 from infobench.tiles.plans import rates_for
-from infobench.tiles.sparse import InvertedRows
 from infobench.tiles.tile import NEAR_TIE, TOLERANCE
 
 # Multiply-adds in a task: enough to be worth a thread, and few enough for a prompt Ctrl-C.
@@ -38,10 +38,10 @@ class Brute:
     def __init__(self, divergence: Divergence, rows: Rows, k: int, is_group: bool = False) -> None:
         self._is_group = is_group
         self._divergence, self._rows, (n, width) = divergence, rows, rows.shape
-        self._inverted = self.filter = None
+        self._sparse = self.filter = None
         if type(rows) is not np.ndarray:
-            if is_sparse(rows) and divergence.sparse_sum:
-                self._inverted = InvertedRows(divergence, rows)
+            if is_sparse(rows) or is_smoothed(rows):
+                self._sparse = SparseSearch(divergence, rows)
             return
         self.rates, self._spare = rates_for(divergence, width), 0.0
         # Values crowd together as rows get longer; among few rows a sharper bracket then pays.
@@ -79,12 +79,14 @@ class Brute:
         return max(listed / len(probes) - k, 0.0)
 
     def search(self, queries: Rows, k: int, limit: float, eps: float) -> Found:
+        if self._sparse is not None:
+            return self._sparse.search(queries, k, limit, eps)
         count, (n, width) = queries.shape[0], self._rows.shape
         if self.filter is None or self._time_by_tiles(count, k) < self._time_by_filter(count, k):
             pairs, is_dense = Pairs(self._divergence, queries, self._rows), not is_sparse(queries)
             if is_dense and rough_tiles_pay(self._divergence, self.rates, count, n, k):
                 return by_rough_tiles(pairs, k, limit)
-            return by_tiles(pairs, k, limit, self._inverted)
+            return by_tiles(pairs, k, limit)
         found = Found.empty(count, k, limit)
         found.work[:, 0] = n
         # A round's marks take at most 32 MB, or as much as the rows do.

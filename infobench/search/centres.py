@@ -5,7 +5,7 @@ and leaves the others a few centres to rank. Tiles take crowded rows, and those 
 """
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
@@ -14,7 +14,7 @@ from infobench.divergences.record import Divergence
 from infobench.kernels.compile import readonly
 from infobench.kernels.threads import run_tasks
 from infobench.rows.entries import take
-from infobench.rows.inputs import Rows, in_float64, is_logits, is_sparse
+from infobench.rows.inputs import Rows, in_float64, is_implicit, is_smoothed, is_sparse
 from infobench.search.dense_centres import DenseCentreFilter
 from infobench.search.found import CROWDED, NOWHERE
 from infobench.search.heaps import NOBODY
@@ -23,6 +23,9 @@ from infobench.search.pairs import Pairs
 from infobench.search.sparse_centres import SparseCentreFilter
 from infobench.search.tiled import by_tiles
 from infobench.tiles.matrices import fill_matrix
+from infobench.tiles.sparse_products import Operands, ProductTiles, expansion_of
+from infobench.tiles.tile import Source, Tile
+from infobench.tiles.walk import walk
 
 # Up to this many terms, a filter's set-up would cost more than evaluating them all.
 _FEW_TERMS = 1 << 16
@@ -52,7 +55,17 @@ class NearestCentre:
 
     def costs(self, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Each row's exact divergence from its own centre."""
-        return self._pairs(centres)(np.arange(len(labels)), labels)
+        pairs, costs = self._pairs(centres), np.empty(len(labels))
+        if (source := self._products(pairs.rows, self._rows)) is None:
+            return pairs(np.arange(len(labels)), labels)
+
+        def pick(tile: Tile, values: np.ndarray) -> None:
+            own = labels[tile.rows] - tile.columns.start
+            inside = np.flatnonzero((own >= 0) & (own < tile.shape[1]))
+            costs[tile.rows.start + inside] = values[inside, own[inside]]
+
+        list(walk([source], (len(labels), len(centres)), pick))
+        return costs
 
     def labels(self, centres: np.ndarray) -> np.ndarray:
         """Each row's nearest centre; `NOWHERE` if it is infinitely far from all."""
@@ -80,7 +93,9 @@ class NearestCentre:
         if self._is_small(centres):
             j, i = np.divmod(np.arange(values.size), values.shape[1])
             return pairs(i, j).reshape(values.shape)
-        if self._filter is None:
+        if source := self._products(pairs.rows, self._rows):
+            list(walk([source], values.T.shape, lambda t, found: np.copyto(values.T[t[:2]], found)))
+        elif self._filter is None:
             fill_matrix(values.T, self._divergence, self._rows, pairs.alike_rows)
         elif lacking := self._filter.estimate(pairs, values):
 
@@ -98,10 +113,21 @@ class NearestCentre:
 
     @cached_property
     def _filter(self) -> CentreFilter | None:
-        if is_logits(self._rows):
+        if is_implicit(self._rows):
             return None
         kind = SparseCentreFilter if is_sparse(self._rows) else DenseCentreFilter
         return kind.of(self._divergence, self._rows)
+
+    @cached_property
+    def _operands(self) -> Operands | None:
+        """Smoothed rows need no filter: a sparse product gives their values."""
+        divergence, rows = self._divergence, self._rows
+        return Operands.of(divergence, expansion_of(divergence), rows, 0)
+
+    def _products(self, centres: np.ndarray, rows: Rows) -> Source | None:
+        if not (rows is self._rows and is_smoothed(rows)):
+            return None
+        return ProductTiles.of(self._divergence, rows, centres, self._operands)
 
     def _pairs(self, centres: np.ndarray) -> Pairs:
         centres = readonly(np.asarray(centres, self._rows.dtype, "C"))
@@ -111,5 +137,6 @@ class NearestCentre:
         return len(centres) * (self._rows.size + 8 * self._rows.shape[0]) <= _FEW_TERMS
 
     def _by_tiles(self, *sides: Rows) -> np.ndarray:
-        ids = by_tiles(Pairs(self._divergence, *map(in_float64, sides)), 1).ids[:, 0]
+        pairs = Pairs(self._divergence, *map(in_float64, sides))
+        ids = by_tiles(pairs, 1, prepared=partial(self._products, pairs.rows)).ids[:, 0]
         return np.where(ids == NOBODY, NOWHERE, ids)

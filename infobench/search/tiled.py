@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,6 @@ from infobench.rows.inputs import Rows
 from infobench.search.found import Found
 from infobench.search.heaps import NOBODY, empty_heaps, offer, offer_all, sort_heaps
 from infobench.search.pairs import Pairs
-from infobench.tiles.sparse import InvertedRows, SparseTiles
 from infobench.tiles.tile import NEAR_TIE, Source, Tile
 from infobench.tiles.walk import tile_source, walk
 
@@ -24,17 +24,23 @@ _NEAR, _LARGEST = 1 + NEAR_TIE, float(np.finfo(np.float64).max)
 
 
 def by_tiles(
-    pairs: Pairs, k: int, limit: float = math.inf, inverted: InvertedRows | None = None
+    pairs: Pairs,
+    k: int,
+    limit: float = math.inf,
+    prepared: Callable[[Rows], Source | None] = lambda _: None,
 ) -> Found:
-    """For float64 rows. Near ties get exact values: a form's rounding would part equal ones."""
+    """For float64 rows. Near ties get exact values: a form's rounding would part equal ones.
+
+    `prepared(queries)` may give their tiles from what it has kept.
+    """
     divergence, rows = pairs.divergence, pairs.alike_rows
 
     def least(queries: Rows, *settings: Any) -> tuple[np.ndarray, np.ndarray]:
-        sides = divergence, queries, rows
-        source = SparseTiles(*sides, inverted) if inverted else tile_source(*sides)
+        source = prepared(queries) or tile_source(divergence, queries, rows)
         return least_of(source, (queries.shape[0], rows.shape[0]), *settings)
 
-    values, ids = least(pairs.queries, k + 1, limit * _NEAR)
+    mirrored = divergence.symmetric and pairs.queries is rows
+    values, ids = least(pairs.queries, k + 1, limit * _NEAR, mirrored)
     tied, work = _near_ties(values, ids, limit), np.zeros((len(ids), 3), np.intp)
     work[:, :2] = rows.shape[0]
     unsure = np.zeros(len(ids), np.bool_)
@@ -48,7 +54,7 @@ def by_tiles(
         # The tie goes on past the last place. Of very many rows in it, only the first can matter.
         with np.errstate(over="ignore"):
             ceilings = np.minimum(values[cut_short, -1:] * _NEAR, _LARGEST)
-        first = least(take(pairs.queries, again[cut_short]), 2 * k + 64, 0.0, ceilings)[1]
+        first = least(take(pairs.queries, again[cut_short]), 2 * k + 64, 0.0, False, ceilings)[1]
         i, places = np.nonzero(first != NOBODY)
         doubts.append((cut_short[i], first[i, places]))
         for kept in (sure, tied):
@@ -62,24 +68,40 @@ def by_tiles(
 
 
 def least_of(
-    source: Source, shape: tuple[int, int], k: int, limit: float, ceilings: np.ndarray | None = None
+    source: Source,
+    shape: tuple[int, int],
+    k: int,
+    limit: float,
+    mirrored: bool = False,
+    ceilings: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each query's k least values and their rows. Values up to its ceiling, if any, count as 0."""
+    """Each query's k least values and their rows. Values up to its ceiling, if any, count as 0.
+
+    If the matrix is `mirrored`, each pair is computed once and offered to both its rows.
+    """
     values, ids = empty_heaps(shape[0], k, limit)
     locks: dict[int, threading.Lock] = {}
+
+    def offer_to(queries: slice, first: int, offered: np.ndarray) -> None:
+        # The k smallest pairs are the same in whatever order the tiles come.
+        top, step = queries.start, max(_PLACES_PER_LOCK // k, 1)
+        for locked in spans(queries.stop, step, top - top % step):
+            span = slice(max(locked.start, top), locked.stop)
+            with locks.setdefault(locked.start, threading.Lock()):
+                _offer_tile(offered[span.start - top :], first, values[span], ids[span])
 
     def visit(tile: Tile, offered: np.ndarray) -> None:
         if ceilings is not None:
             offered[offered <= ceilings[tile.rows]] = 0.0
-        # The k smallest pairs are the same in whatever order the tiles come.
-        top = tile.rows.start
-        for span in spans(tile.rows.stop, _PLACES_PER_LOCK // k, top):
-            with locks.setdefault(span.start, threading.Lock()):
-                _offer_tile(
-                    offered[span.start - top :], tile.columns.start, values[span], ids[span]
-                )
+        if tile.is_cut:
+            offered[np.tri(*tile.shape, tile.skew - 1, dtype=bool)] = math.inf
+        offer_to(tile.rows, tile.columns.start, offered)
+        if mirrored:
+            offer_to(tile.columns, tile.rows.start, np.ascontiguousarray(offered.T))
 
-    for _ in walk([source], shape, visit):
+    if mirrored:
+        values[:, -1], ids[:, -1] = 0.0, np.arange(shape[0])  # a leaf of the heap
+    for _ in walk([source], shape, visit, 1 if mirrored else None):
         pass
     run_tasks(
         lambda span: sort_heaps(values[span], ids[span]), shares(shape[0], 4096 / k, 2**18 / k)

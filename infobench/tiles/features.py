@@ -57,7 +57,7 @@ class Features:
         return 1 - self.error, 1 + self.error
 
     @cached_property
-    def _waves(self) -> list[Pointwise]:
+    def waves(self) -> list[Pointwise]:
         return [
             Pointwise(_wave, (math.sqrt(weight), frequency / math.pi, shift))
             if frequency
@@ -77,7 +77,7 @@ class Features:
         out = allocate((entries.size, count), dtype or rows.dtype, "raise tol or pass fewer rows")
 
         def fill(span: slice) -> None:
-            for feature, wave in enumerate(self._waves):
+            for feature, wave in enumerate(self.waves):
                 out[span, feature] = wave(entries[span])
 
         run_tasks(fill, spans(entries.size, _ENTRIES_PER_TASK))

@@ -5,7 +5,6 @@ floor only where the term goes on growing there. Those pairs are left to the for
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -14,34 +13,23 @@ from infobench.divergences.record import Divergence
 from infobench.kernels.products import PackedMatrix
 from infobench.rows.inputs import Rows, as_dense, in_float64, is_logits
 from infobench.rows.logits import EXP, FLOOR
-from infobench.tiles.pending import Pending
-from infobench.tiles.tile import Source, Tile
-from infobench.tiles.window import Window
+from infobench.tiles.expanded import ExpandedTiles, Matrix
 
-# The most entries of a side that are expanded at once, and the most rows.
-_ENTRIES, _LONGEST_SIDE = 1 << 23, 480
 # Probabilities err by about 3e-15, which is within the promise for rows that differ by this share.
 _LEAST_GAP = {np.dtype("f4"): 1e-9, np.dtype("f8"): 1e-3}
 
-type Matrix = Callable[[Divergence, np.ndarray, np.ndarray], np.ndarray]
 
-
-class LogitTiles(Source):
-    """`matrix` gives all the values between two blocks of probabilities."""
-
+class LogitTiles(ExpandedTiles):
     def __init__(self, divergence: Divergence, X: Rows, Y: Rows, matrix: Matrix) -> None:
-        super().__init__(divergence, X, Y)
-        side = min(max(_ENTRIES // X.shape[1], 1), _LONGEST_SIDE)
-        self.tile_shape, self._matrix, self._least = (side, side), matrix, 0.0
+        super().__init__(divergence, X, Y, matrix)
+        self._least = 0.0
         self._tails: tuple[float | None, ...] = 0.0, 0.0
         if divergence.in_logs:
             gap = _LEAST_GAP[X.dtype] / 2
             self._least = divergence(np.array([0.5 + gap, 0.5 - gap]), np.full(2, 0.5))
             self._tails = divergence.in_logs.tails[:: -1 if divergence.swapped else 1]
 
-    @np.errstate(all="ignore")
-    def _estimate(self, tile: Tile, window: Window) -> Pending | None:
-        sides = [rows[span] for rows, span in zip(self._rows, tile[:2], strict=True)]
+    def _values(self, sides: list[Rows]) -> np.ndarray:
         expanded = [_expanded(rows) for rows in sides]
         values = self._matrix(self._divergence, expanded[0][0], expanded[1][0])
         for place, (slope, (_, raised)) in enumerate(zip(self._tails, expanded, strict=True)):
@@ -49,9 +37,7 @@ class LogitTiles(Source):
                 by_own_rows = values.T if place else values
                 _correct(by_own_rows, sides[place], sides[1 - place], slope)
         values[~(values >= self._least)] = math.nan
-        kept = ~np.tri(*tile.shape, tile.skew - 1, dtype=bool) if tile.is_cut else True
-        np.copyto(window.view, values, "same_kind", kept)
-        return Pending(window)
+        return values
 
 
 def _expanded(rows: Rows) -> tuple[np.ndarray, bool]:
