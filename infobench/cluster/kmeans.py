@@ -26,7 +26,7 @@ from infobench.rows.containers import (
 from infobench.rows.distinct import count_distinct, first_copies
 from infobench.rows.entries import take
 from infobench.rows.estimators import RowsEstimator
-from infobench.rows.inputs import Rows, alike, as_dense, as_rows, in_float64, is_implicit
+from infobench.rows.inputs import Rows, alike, as_dense, as_rows, in_float64, is_logits
 from infobench.search.centres import NearestCentre
 from infobench.search.found import NOWHERE
 from infobench.tiles.matrices import fill_matrix
@@ -78,7 +78,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ro
     1.386294
     """
 
-    _takes_logits = True
+    _takes_implicit_rows = True
 
     def __init__(
         self,
@@ -266,7 +266,7 @@ def kmeans_plusplus(
     rng = generator(random_state, _STREAM)
     X = unwrapped(X, "X")
     divergence.domain.check_labels(X, "X")
-    rows = _for_centres(as_rows(X, "X", logits=True))
+    rows = _for_centres(as_rows(X, "X", implicit=True))
     if not rows.shape[0]:
         raise ValueError("X has no rows to draw seeds from")
     divergence.check(rows, "X")
@@ -280,7 +280,7 @@ def kmeans_plusplus(
 
 def _for_centres(rows: Rows) -> Rows:
     """Logits get float64 centres, since their probabilities are often too small for float32."""
-    return in_float64(rows) if is_implicit(rows) else rows
+    return in_float64(rows) if is_logits(rows) else rows
 
 
 def _merged(problem: Problem) -> tuple[Problem, np.ndarray, np.ndarray]:

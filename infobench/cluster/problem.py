@@ -76,8 +76,8 @@ class Problem:
 
     def count_at(self, value: float) -> np.ndarray:
         """How many entries of each column equal `value`."""
-        if is_smoothed(self.rows) and not self.rows.first_where(lambda x: x == value):
-            return np.zeros(self.rows.shape[1])
+        if is_smoothed(self.rows) and value == 0 and not self.rows.underflows:
+            return self.rows.zeros_by_column()
         every = not is_sparse(self.rows) or value == 0
         stored = len(self.weights) if every else self._column_sums(differs_from(0.0))
         return stored - self._column_sums(differs_from(value))

@@ -9,6 +9,7 @@ from infobench.kernels.threads import run_tasks, shares, spans
 from infobench.rows.inputs import Rows, as_dense, is_implicit, is_smoothed, is_sparse, row_spans
 
 _ENTRIES_PER_TASK = 1 << 18
+_SAMPLED_ROWS = 256
 _NO_COLUMNS = np.empty(0, np.uint32)
 
 
@@ -87,6 +88,16 @@ def _copy(entries: np.ndarray, dtype: Any) -> np.ndarray:
     copy = np.empty(len(entries), dtype)
     run_tasks(lambda s: np.copyto(copy[s], entries[s]), shares(len(copy), _ENTRIES_PER_TASK))
     return copy
+
+
+def column_shares(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """The columns that a sample of sparse rows fills, and the share of the rows that fill each.
+
+    A share's square is an unbiased estimate for pairs of different rows.
+    """
+    sample = rows[:: rows.shape[0] // _SAMPLED_ROWS + 1]
+    (columns, filled), count = np.unique(sample.indices, return_counts=True), sample.shape[0]
+    return columns.astype(np.intp), np.sqrt(filled * (filled - 1) / max(count * (count - 1), 1))
 
 
 @np.errstate(over="ignore", invalid="ignore")

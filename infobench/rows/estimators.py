@@ -21,7 +21,7 @@ class RowsEstimator(BaseEstimator):
     """An estimator of dense or sparse rows that lie in a domain."""
 
     # Otherwise logits and smoothed rows are expanded.
-    _takes_logits = False
+    _takes_implicit_rows = False
 
     def _checked_rows(self, X: Any, domain: Domain, *, fitting: bool, name: str = "X") -> Rows:
         """`X` as `Rows`. Fitting records its width and labels, which later input must match."""
@@ -34,8 +34,8 @@ class RowsEstimator(BaseEstimator):
         if not fitting and not (has_names and hasattr(self, "feature_names_in_")):
             X = aligned(self._labelled_columns, X, ("the fitted rows", name), axes=(-1,))
         domain.check_labels(X, name)
-        stay_implicit = self._takes_logits and (type(X) is Logits or is_smoothed(X))
-        rows = as_rows(X, name, logits=True) if stay_implicit else None
+        stay_implicit = self._takes_implicit_rows and (type(X) is Logits or is_smoothed(X))
+        rows = as_rows(X, name, implicit=True) if stay_implicit else None
         matrix = validate_data(
             self,
             X if rows is None else np.broadcast_to(0.0, rows.shape),

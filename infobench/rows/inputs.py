@@ -41,14 +41,14 @@ def is_implicit(rows: Rows) -> bool:
     return type(rows) is not np.ndarray and isinstance(rows, ImplicitRows)
 
 
-def as_rows(data: Any, name: str, logits: bool = False) -> Rows:
+def as_rows(data: Any, name: str, implicit: bool = False) -> Rows:
     """A matrix as `Rows`. `name` is the argument's, for messages.
 
-    Logits and smoothed rows are expanded, unless the caller takes `logits`.
+    Logits and smoothed rows are expanded, unless the caller takes `implicit` ones.
     """
-    if logits and is_smoothed(data):
+    if implicit and is_smoothed(data):
         return data
-    if logits and type(data) is Logits:
+    if implicit and type(data) is Logits:
         if len(data.shape) != 2:
             raise ValueError(
                 f"{name} must be a matrix with one point a row, but these logits have the shape "
@@ -132,6 +132,8 @@ def over_background(rows: Rows, background: np.ndarray | None) -> Smoothed:
 
 def on_one_background(left: Rows, right: Rows) -> tuple[Smoothed, Smoothed] | None:
     """Smoothed rows, and others that are sparse or share their background, as a smoothed pair."""
+    if any(is_smoothed(rows) and rows.underflows for rows in (left, right)):
+        return None
     if is_smoothed(left) and is_smoothed(right):
         return (left, right) if left.shares_background(right) else None
     if is_smoothed(left) and is_sparse(right):

@@ -1,5 +1,6 @@
 """Sparse rows over a background as a kind of row, in memory that follows their stored entries."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -54,6 +55,19 @@ class Smoothed(ImplicitRows, NDArrayOperatorsMixin):
     def background_sum(self) -> float:
         return float(self.shape[1] if self.background is None else self.background.sum())
 
+    @cached_property
+    def underflows(self) -> bool:
+        """Whether a level times the background may lose digits, which only expanding shows."""
+        if self.background is None:
+            return False
+        least = (x.min(initial=1.0, where=x > 0) for x in (self.levels, self.background))
+        return math.prod(map(float, least)) < 1e-300
+
+    def zeros_by_column(self) -> np.ndarray:
+        """For rows that do not underflow."""
+        bare = np.where(self._background() > 0, np.count_nonzero(self.levels == 0), len(self))
+        return bare - np.bincount(self.stored.indices[self.beneath() == 0], minlength=self.shape[1])
+
     def beneath(self) -> np.ndarray:
         """What each stored entry stands in place of."""
         levels = np.repeat(self.levels, np.diff(self.stored.indptr))
@@ -68,7 +82,9 @@ class Smoothed(ImplicitRows, NDArrayOperatorsMixin):
 
     def shares_background(self, other: Smoothed) -> bool:
         own, theirs = self.background, other.background
-        return own is theirs or (own is not None and np.array_equal(own, theirs))  # type: ignore[arg-type]
+        if own is None or theirs is None:
+            return own is theirs
+        return own is theirs or np.array_equal(own, theirs)
 
     def __len__(self) -> int:
         return self.shape[0]

@@ -14,16 +14,16 @@ from infobench.divergences.record import Divergence
 from infobench.kernels.products import DOT
 from infobench.kernels.threads import spans
 from infobench.rows.distinct import first_copies
-from infobench.rows.entries import take
+from infobench.rows.entries import column_shares, take
 from infobench.rows.inputs import Rows, is_smoothed, is_sparse
 from infobench.search.found import Found
 from infobench.search.heaps import NOBODY, sort_heaps
 from infobench.search.pairs import Pairs
 from infobench.search.tiled import by_tiles, least_of
 from infobench.tiles.features import Features, best_features
-from infobench.tiles.sparse import InvertedRows, SparseTiles
 from infobench.tiles.sparse_operands import Expansion
 from infobench.tiles.sparse_products import Operands, ProductTiles, expansion_of
+from infobench.tiles.split import SplitRows
 from infobench.tiles.tile import NEAR_TIE, Source
 
 # Values crowd together among long rows, so the bracket is sharp: 0.1%. They fit one vector.
@@ -83,16 +83,15 @@ class SparseSearch:
         return by_tiles(Pairs(self._divergence, queries, self._rows), k, limit, self._tiles)
 
     def _tiles(self, queries: Rows) -> Source | None:
-        sides = self._divergence, queries, self._rows
-        if self._exact is not None:
-            return ProductTiles.of(*sides, self._exact)
+        if source := ProductTiles.of(self._divergence, queries, self._rows, self._exact):
+            return source
         if is_sparse(queries) and is_sparse(self._rows) and self._divergence.sparse_sum:
-            return SparseTiles(*sides, self._inverted)
+            return self._split.tiles(queries)
         return None
 
     @cached_property
-    def _inverted(self) -> InvertedRows:
-        return InvertedRows(self._divergence, self._rows)
+    def _split(self) -> SplitRows:
+        return SplitRows(self._divergence, self._rows)
 
     def _filtered(self, queries: Rows, k: int, limit: float) -> Found | None:
         """A query is unsure if rows past those that it kept may be as near."""
@@ -137,11 +136,7 @@ def _as_product(features: Features) -> Expansion:
 
 
 def _shares_enough(rows: Rows) -> bool:
-    if is_smoothed(rows):
-        return True
-    sample = rows[:: rows.shape[0] // 256 + 1]
-    count, filled = sample.shape[0], np.unique(sample.indices, return_counts=True)[1]
-    return count > 1 and filled @ (filled - 1) >= _LEAST_SHARED * count * (count - 1)
+    return is_smoothed(rows) or np.square(column_shares(rows)[1]).sum() >= _LEAST_SHARED
 
 
 def _are_equal(left: Rows, right: Rows) -> bool:

@@ -94,7 +94,7 @@ def least_of(
         if ceilings is not None:
             offered[offered <= ceilings[tile.rows]] = 0.0
         if tile.is_cut:
-            offered[np.tri(*tile.shape, tile.skew - 1, dtype=bool)] = math.inf
+            offered[np.logical_not(tile.kept)] = math.inf
         offer_to(tile.rows, tile.columns.start, offered)
         if mirrored:
             offer_to(tile.columns, tile.rows.start, np.ascontiguousarray(offered.T))

@@ -33,9 +33,8 @@ class ExpandedTiles(Source):
         ):
             return Pending(window, everything=True)
         sides = [rows[span] for rows, span in zip(self._rows, tile[:2], strict=True)]
-        kept = ~np.tri(n, m, tile.skew - 1, dtype=bool) if tile.is_cut else True
         with np.errstate(all="ignore"):
-            np.copyto(window.view, self._values(sides), "same_kind", kept)
+            np.copyto(window.view, self._values(sides), "same_kind", tile.kept)
         return Pending(window)
 
     def _values(self, sides: list[Rows]) -> np.ndarray:

@@ -14,6 +14,7 @@ from infobench.kernels.compile import kernel
 from infobench.kernels.pointwise import PADDING
 from infobench.kernels.products import BLOCK, DOT, multiply
 from infobench.kernels.threads import run_tasks, spans
+from infobench.rows.entries import column_shares
 from infobench.rows.inputs import Rows, as_sparse, is_smoothed, over_background
 from infobench.rows.smoothed import Smoothed
 from infobench.tiles import sparse_operands as at
@@ -27,7 +28,6 @@ from infobench.tiles.window import Window, deliver
 _WIDTH, _HEIGHT = 10 * BLOCK, 2 * BLOCK
 # Blocks of long rows are cut to about so many entries.
 _ENTRIES_PER_BLOCK = 1 << 20
-_SAMPLED_ROWS = 256
 
 
 def expansion_of(divergence: Divergence) -> Expansion | None:
@@ -44,13 +44,6 @@ def expansion_of(divergence: Divergence) -> Expansion | None:
         return None
     error = form.offset_error or 2e-15
     return Expansion(form.sides, form.scale, error, form.is_centred, np.dtype(np.float64))
-
-
-def common_columns(rows: Rows, least_share: float) -> np.ndarray:
-    """Those that at least this share of the sparse rows fill, to judge by a sample."""
-    sample = rows[:: rows.shape[0] // _SAMPLED_ROWS + 1]
-    columns, counts = np.unique(sample.indices, return_counts=True)
-    return columns[counts >= least_share * sample.shape[0]].astype(np.intp)
 
 
 class Operands:
@@ -80,7 +73,8 @@ class Operands:
                 reference = float(np.abs(given.buffer).sum(dtype=np.float64)) / given.size
         dense_cost = costs.vector(costs.MULTIPLY_ADD) * expansion.dtype.itemsize / 8
         least_share = math.sqrt(dense_cost * expansion.count / costs.SHARED_PRODUCT)
-        recipe = expansion, reference, common_columns(given.stored, least_share)
+        columns, shares = column_shares(given.stored)
+        recipe = expansion, reference, columns[shares >= least_share]
         return _unless_at_poles(divergence, given, position, recipe)
 
     def opposite(self, divergence: Divergence, rows: Rows) -> Operands | None:
@@ -113,7 +107,7 @@ def _unless_at_poles(
     """A pole has no finite features, and nor has an entry where the background has none."""
     stored, background = rows.stored, rows.background
     width = rows.shape[1] if background is None else np.count_nonzero(background)
-    if width < rows.shape[1] and not background[stored.indices].all():  # type: ignore[index]
+    if background is not None and (rows.underflows or not background[stored.indices].all()):
         return None
     # A row that stores every entry can have any level.
     levels = np.where(np.diff(stored.indptr) == width, recipe[1], rows.levels)

@@ -39,6 +39,11 @@ class Tile(NamedTuple):
     def is_cut(self) -> bool:
         return self.skew + self.shape[0] > 1
 
+    @property
+    def kept(self) -> np.ndarray | bool:
+        """A mask of the entries that are not skipped."""
+        return ~np.tri(*self.shape, self.skew - 1, dtype=bool) if self.is_cut else True
+
 
 def margin(dtype: np.dtype, link: Link | None) -> float:
     """How many times its error bound a sum must be, to keep the promise for rows of this dtype."""

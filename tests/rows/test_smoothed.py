@@ -30,6 +30,8 @@ def recipe(kind, rng, n, width=WIDTH):
     background = rng.dirichlet(np.ones(width)) if "uneven" in kind or "all" in kind else None
     if kind == "gaps":
         weight[-2:], background = (0, 1), ib.normalize(np.arange(width) % 7)
+    if kind == "subnormal":
+        background = ib.normalize(np.where(np.arange(width) % 5, 1, 1e-319))
     return csr_array(X), weight, background
 
 
@@ -144,6 +146,16 @@ def test_kmeans_from_every_start(init, kind):
     table = every_pair(ib.kl, dense, model.cluster_centers_)
     np.testing.assert_array_equal(model.labels_, table.argmin(axis=1))
     assert model.inertia_ == pytest.approx(table.min(axis=1).sum(), rel=1e-10)
+
+
+def test_a_background_that_underflows():
+    S, dense = both_ways("subnormal", np.random.default_rng(9), 14)
+    assert_accurate(ib.pairwise(S, divergence="kl"), every_pair(ib.kl, dense, dense), 1e-10)
+
+
+def test_zeros_are_counted_without_expanding():
+    S, dense = both_ways("gaps", np.random.default_rng(9), 14)
+    np.testing.assert_array_equal(S.zeros_by_column(), (dense == 0).sum(axis=0))
 
 
 def test_functions_of_dense_rows_take_them():

@@ -1,5 +1,7 @@
 """Searches among sparse and smoothed rows, held against the value of every pair."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
@@ -7,7 +9,10 @@ from scipy.sparse import csr_array
 import infobench as ib
 from infobench.search import sparse
 from infobench.tiles import sparse_products
+from infobench.tiles.split import SplitTiles
 from infobench.tiles.tile import Source
+from infobench.tiles.walk import tile_source
+from tests.oracle import assert_accurate
 from tests.samples import skewed_counts
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*infinitely far")
@@ -61,18 +66,19 @@ def test_neighbours_are_those_of_a_stable_sort(name, kind):
 @pytest.mark.parametrize("name", ["js", "hellinger", "total_variation"])
 @pytest.mark.parametrize("kind", ["deep", "copies", "smoothed"])
 def test_a_graph_computes_each_pair_once(monkeypatch, name, kind):
-    X, computed, fill = table(kind), [], Source.fill
+    X, computed, fill = table(kind), Counter(), Source.fill
 
     def counted(self, tile, *rest):
         if self._rows[0] is self._rows[1]:
-            computed.append(np.triu(np.ones(tile.shape), tile.skew if tile.is_cut else -999).sum())
+            computed[self] += int(np.broadcast_to(tile.kept, tile.shape).sum())
         fill(self, tile, *rest)
 
     search = ib.NearestNeighbors(5, name).fit(X)
     monkeypatch.setattr(Source, "fill", counted)
-    search.kneighbors_graph()
+    with ib.threads(1):
+        search.kneighbors_graph()
     n = len(np.unique(X.toarray(), axis=0))
-    assert sum(computed) == n * (n - 1) / 2
+    assert set(computed.values()) == {n * (n - 1) // 2}
 
 
 @pytest.mark.parametrize("kind", ["deep", "smoothed"])
@@ -97,3 +103,17 @@ def test_any_thread_count_gives_the_same_bits(name):
         with ib.threads(count):
             found.append(ib.NearestNeighbors(5, name).fit(X).kneighbors())
     np.testing.assert_array_equal(*found)
+
+
+@pytest.mark.parametrize("name", ["js", "jensenshannon", "total_variation", "kl", "alpha:0.5"])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_matrices_with_dense_columns_keep_the_promise(name, dtype):
+    D, kinds = ib.divergence(name), (SplitTiles, sparse_products.ProductTiles)
+    for X in (table("deep").astype(dtype), table("close").astype(dtype)):
+        assert isinstance(tile_source(D, X, X), kinds)
+        truth, tolerance = (
+            every_pair(D, X.astype(np.float64)),
+            1e-10 if dtype is np.float64 else 1e-4,
+        )
+        assert_accurate(ib.pairwise(X, divergence=D), truth, tolerance)
+        assert_accurate(ib.pairwise(X[:70], X, D), truth[:70], tolerance)
