@@ -38,6 +38,13 @@ def shortened(
 
 
 @kernel
+def _either(first: int, a: float, b: float) -> float:
+    """`a if first else b` for 1 or 0, without a branch."""
+    bits = (np.float64(a).view(np.int64) & -first) | (np.float64(b).view(np.int64) & (first - 1))
+    return np.int64(bits).view(np.float64)
+
+
+@kernel
 def _merge(
     left: tuple[Any, ...],
     right: tuple[Any, ...],
@@ -59,13 +66,15 @@ def _merge(
         if u != v and not (is_homogeneous and (is_flat or abs(u - v) > _LEAST_SHARE * u)):
             continue
         rest, lost = whole, 0.0
-        while a < x_ends[pair] or b < y_ends[pair]:
-            x_column = x_columns[np.uintp(a)] if a < x_ends[pair] else past
-            y_column = y_columns[np.uintp(b)] if b < y_ends[pair] else past
+        x_end, y_end = x_ends[pair], y_ends[pair]
+        while a < x_end or b < y_end:
+            x_column, own = (x_columns[np.uintp(a)], x[np.uintp(a)]) if a < x_end else (past, 0.0)
+            y_column, other = (y_columns[np.uintp(b)], y[np.uintp(b)]) if b < y_end else (past, 0.0)
             share = 1.0 if is_flat else background[np.uintp(min(x_column, y_column))]
-            p[np.uintp(filled)] = x[np.uintp(a)] if x_column <= y_column else u * share
-            q[np.uintp(filled)] = y[np.uintp(b)] if y_column <= x_column else v * share
-            a, b, filled = a + (x_column <= y_column), b + (y_column <= x_column), filled + 1
+            in_x, in_y = np.int64(x_column <= y_column), np.int64(y_column <= x_column)
+            p[np.uintp(filled)] = _either(in_x, own, u * share)
+            q[np.uintp(filled)] = _either(in_y, other, v * share)
+            a, b, filled = a + in_x, b + in_y, filled + 1
             before, rest = rest, rest - share
             lost += (before - rest) - share
         rest = max(rest + lost, 0.0)

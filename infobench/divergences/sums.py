@@ -179,15 +179,18 @@ def _merge(
         room += x_ends[pair] - x_starts[pair] + y_ends[pair] - y_starts[pair]
     p, q = np.empty(room), np.empty(room)
     starts, lengths = np.empty(count, np.intp), np.empty(count, np.intp)
-    filled = 0
+    p_bits, q_bits, filled = p.view(np.int64), q.view(np.int64), 0
     for pair in range(count):
         starts[pair], a, b = filled, x_starts[pair], y_starts[pair]
-        while a < x_ends[pair] or b < y_ends[pair]:
-            x_column = x_columns[a] if a < x_ends[pair] else past
-            y_column = y_columns[b] if b < y_ends[pair] else past
-            p[filled] = x[a] if x_column <= y_column else 0.0
-            q[filled] = y[b] if y_column <= x_column else 0.0
-            a, b, filled = a + (x_column <= y_column), b + (y_column <= x_column), filled + 1
+        x_end, y_end = x_ends[pair], y_ends[pair]
+        while a < x_end or b < y_end:
+            x_column, own = (x_columns[np.uintp(a)], x[np.uintp(a)]) if a < x_end else (past, 0.0)
+            y_column, other = (y_columns[np.uintp(b)], y[np.uintp(b)]) if b < y_end else (past, 0.0)
+            # No processor foresees which row comes next, so masks stand in for branches.
+            in_x, in_y = np.int64(x_column <= y_column), np.int64(y_column <= x_column)
+            p_bits[np.uintp(filled)] = np.float64(own).view(np.int64) & -in_x
+            q_bits[np.uintp(filled)] = np.float64(other).view(np.int64) & -in_y
+            a, b, filled = a + in_x, b + in_y, filled + 1
         lengths[pair] = filled - starts[pair]
     return p, q, starts, lengths
 

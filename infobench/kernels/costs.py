@@ -26,8 +26,8 @@ PAIR, CANDIDATE, OFFERED_VALUE = 20.0, 150.0, 0.3
 HEAP_LEVEL, FETCHED_CODE = 9.0, 0.03
 # For sparse tiles: an entry or a pair, and a shared coordinate besides its term.
 SPARSE_ENTRY, SHARED_COORDINATE = 8.0, 6.0
-# For a product of features in a coordinate that two sparse rows share.
-SHARED_PRODUCT = 1.3
+# In a coordinate that two sparse rows share: the product of one feature, and of several.
+SHARED_PRODUCT, SHARED_VECTOR = 1.3, 3.0
 # In a tree: a node's coordinate, a row of a leaf, one of its codes, and an exact value's start.
 BOX_COORDINATE, LEAF_ROW, LEAF_CODE, LEAF_VALUE = 1.5, 0.5, 0.018, 8.0
 # At a chosen recall: a query's visit to a list; a sparse feature in one coordinate of a sketch, and

@@ -102,7 +102,8 @@ class Smoothed(ImplicitRows, NDArrayOperatorsMixin):
         if levels.ndim != 1 or not (isinstance(rows, slice) or isinstance(columns, slice)):
             return self._at(key)
         background = None if self.background is None else self.background[columns]
-        return Smoothed(self.stored[rows][:, columns].sorted_indices(), levels, background)
+        stored = self.stored[rows][:, columns].sorted_indices()
+        return replace(self, stored=stored, levels=levels, background=background)
 
     def _at(self, key: Any) -> np.ndarray:
         return self.dense()[key]
@@ -114,6 +115,13 @@ class Smoothed(ImplicitRows, NDArrayOperatorsMixin):
         if copy is False:
             raise ValueError("smoothed rows cannot be expanded without a copy")
         return self.dense().astype(dtype or np.float64, copy=False)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
+        if any(out is self for out in options.get("out", ())):
+            return NotImplemented
+        return getattr(ufunc, method)(
+            *(self.dense() if x is self else x for x in operands), **options
+        )
 
     def astype(self, dtype: Any, copy: bool = False) -> Any:
         """They stay smoothed only in float64."""

@@ -80,7 +80,8 @@ class SparseSearch:
         return (np.cumsum(leads) - 1)[first] if _are_equal(distinct, rows) else None
 
     def _by_tiles(self, queries: Rows, k: int, limit: float) -> Found:
-        return by_tiles(Pairs(self._divergence, queries, self._rows), k, limit, self._tiles)
+        pairs = Pairs(self._divergence, queries, self._rows)
+        return by_tiles(pairs, k, limit, self._tiles, spare=k + 4)  # counts tie often
 
     def _tiles(self, queries: Rows) -> Source | None:
         if source := ProductTiles.of(self._divergence, queries, self._rows, self._exact):

@@ -28,10 +28,12 @@ def by_tiles(
     k: int,
     limit: float = math.inf,
     prepared: Callable[[Rows], Source | None] = lambda _: None,
+    spare: int = 1,
 ) -> Found:
     """For float64 rows. Near ties get exact values: a form's rounding would part equal ones.
 
-    `prepared(queries)` may give their tiles from what it has kept.
+    `prepared(queries)` may give their tiles from what it has kept. A tie at the k-th place that
+    outlasts the `spare` ones takes a second pass.
     """
     divergence, rows = pairs.divergence, pairs.alike_rows
 
@@ -40,14 +42,15 @@ def by_tiles(
         return least_of(source, (queries.shape[0], rows.shape[0]), *settings)
 
     mirrored = divergence.symmetric and pairs.queries is rows
-    values, ids = least(pairs.queries, k + 1, limit * _NEAR, mirrored)
+    values, ids = least(pairs.queries, k + spare, limit * _NEAR, mirrored)
+    ids[:, k:][values[:, k:] / _NEAR > values[:, k - 1 : k]] = NOBODY
     tied, work = _near_ties(values, ids, limit), np.zeros((len(ids), 3), np.intp)
     work[:, :2] = rows.shape[0]
     unsure = np.zeros(len(ids), np.bool_)
     found = Found(np.minimum(values[:, :k], limit), ids[:, :k].copy(), work, unsure)
     if not np.count_nonzero(tied):
         return found
-    again = np.unique(np.flatnonzero(tied) // (k + 1))
+    again = np.unique(np.flatnonzero(tied) // (k + spare))
     values, ids, tied = values[again], ids[again], tied[again]
     settled, sure, doubts = empty_heaps(len(again), k, limit), (ids != NOBODY) & ~tied, []
     if len(cut_short := np.flatnonzero(tied[:, -1])):

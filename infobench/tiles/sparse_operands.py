@@ -17,7 +17,6 @@ import numpy as np
 
 from infobench.divergences.forms import Side
 from infobench.kernels.compile import kernel, readonly
-from infobench.kernels.pointwise import Pointwise
 from infobench.kernels.products import DOT, pack
 from infobench.rows.smoothed import Smoothed
 from infobench.tiles.postings import VECTOR_BYTES, Postings, Tail, invert
@@ -61,7 +60,9 @@ def operand(
     entries = stored.data / weights if weights.size else stored.data.astype(np.float64, copy=False)
 
     def parts(x: np.ndarray) -> np.ndarray:
-        found = np.stack([_applied(part, x, reference) for part in (*side.features, side.offset)])
+        found = np.empty((count + 1, len(x)))
+        for line, part in zip(found, (*side.features, side.offset), strict=True):
+            line[:] = part(x, reference) if part else 0.0
         if expansion.is_centred:
             found[:, x == reference] = 0.0
         return found
@@ -75,10 +76,6 @@ def operand(
     *tail, terms = _split((*given, parts(entries), weights), on_levels, head, settings, dense)
     listed = Postings(*invert(*tail, rows.shape[1])) if position else Tail(*tail)
     return Operand(pack(DOT, dense, position), listed, terms)
-
-
-def _applied(part: Pointwise | None, x: np.ndarray, reference: float) -> np.ndarray:
-    return np.zeros(len(x)) if part is None else part(x, reference)
 
 
 @kernel

@@ -72,7 +72,8 @@ class Operands:
             with np.errstate(over="ignore"):
                 reference = float(np.abs(given.buffer).sum(dtype=np.float64)) / given.size
         dense_cost = costs.vector(costs.MULTIPLY_ADD) * expansion.dtype.itemsize / 8
-        least_share = math.sqrt(dense_cost * expansion.count / costs.SHARED_PRODUCT)
+        sparse_cost = costs.SHARED_PRODUCT if expansion.count == 1 else costs.SHARED_VECTOR
+        least_share = math.sqrt(dense_cost * expansion.count / sparse_cost)
         columns, shares = column_shares(given.stored)
         recipe = expansion, reference, columns[shares >= least_share]
         return _unless_at_poles(divergence, given, position, recipe)
