@@ -58,8 +58,8 @@ def smooth(X: Any, weight: Any, background: Any = None) -> Any:
     SIMPLEX.check(rows, "X")
     weights, base = _weights(weight, X, rows.shape[0]), _background(background, X, rows.shape[1])
     if stays or is_sparse(rows):
-        mixed = _mixed(rows if stays else over_background(rows, None), weights[:, 0], base)
-        return mixed[0] if was_vector else mixed
+        kept = _mixed(rows if stays else over_background(rows, None), weights[:, 0], base)
+        return kept[0] if was_vector else kept
     mixed = allocate(rows.shape, np.float64, "pass sparse rows, which stay sparse")
     mixed[:] = rows
     mixed *= 1 - weights
