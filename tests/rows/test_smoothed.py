@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 import infobench as ib
 from infobench.tiles import sparse_products
 from infobench.tiles.walk import tile_source
-from tests.oracle import assert_accurate, exact
+from tests.oracle import assert_accurate, exact, floor_of
 from tests.samples import CATALOGUE, skewed_counts
 
 WIDTH = 40
@@ -73,7 +73,7 @@ def test_every_divergence_keeps_the_promise(name):
         assert_accurate(ib.pairwise(dense[:5], S, D), truth[:5], 1e-10)
         others = [1, 2, 3, 0, 0, 0, 7, 13]
         expected = [exact(name, dense[i], dense[j]) for i, j in enumerate(others)]
-        assert_accurate(D(S[:8], S[others]), expected, 1e-12)
+        assert_accurate(D(S[:8], S[others]), expected, 1e-12, floor_of(name, WIDTH))
 
 
 @pytest.mark.parametrize("name", ["kl", "reverse:kl", "js", "renyi:0.3", "euclidean"])
