@@ -10,7 +10,7 @@ from infobench.kernels import costs
 from infobench.neighbors.surrogates import Builder, plain_sum, through_plain_sum
 from infobench.neighbors.trees import Tree
 from infobench.neighbors.vafile import VAFile
-from infobench.rows.inputs import Rows, is_logits, is_sparse
+from infobench.rows.inputs import Rows, is_implicit, is_sparse
 from infobench.search.brute import Brute
 from infobench.search.found import Found, Method, probes_of
 from infobench.search.tangents import Tangents
@@ -31,7 +31,7 @@ def build(algorithm: str, divergence: Divergence, rows: Rows, k: int, eps: float
     """The method over distinct float64 rows. "auto" expects searches with this k and eps."""
     reason = obstacle(algorithm, divergence, rows)
     if algorithm == "brute" or (algorithm == "auto" and reason):
-        if divergence.tangents and not is_logits(rows):
+        if divergence.tangents and not is_implicit(rows):
             return Tangents(divergence, rows)
         return Brute(divergence, rows, k)
     if algorithm == "auto":
@@ -44,7 +44,7 @@ def build(algorithm: str, divergence: Divergence, rows: Rows, k: int, eps: float
 def obstacle(algorithm: str, divergence: Divergence, rows: Rows) -> str:
     """Why an index cannot be built, or "" if it can."""
     plain = plain_sum(divergence)
-    if is_sparse(rows) or is_logits(rows):
+    if is_sparse(rows) or is_implicit(rows):
         return f"needs dense rows, and X is {'sparse' if is_sparse(rows) else 'logits'}"
     if algorithm in ("balltree", "vafile") and (plain is None or plain.generator is None):
         return f"needs a Bregman divergence, and {divergence.name} is not one"

@@ -70,9 +70,9 @@ class NearestNeighbors(RowsEstimator):
     (array([[0.02 , 0.105]]), array([[1, 2]]))
     """
 
-    _takes_logits = True
     scheduler = None  # for estimators that were pickled without it
     recall: float | None = None  # likewise
+    _takes_implicit_rows = True
 
     def __init__(
         self,

@@ -16,7 +16,15 @@ from infobench.neighbors.approximate import Approximate, Tuned
 from infobench.neighbors.choice import Auto, build
 from infobench.neighbors.copies import Distinct
 from infobench.rows.entries import take
-from infobench.rows.inputs import Rows, as_dense, as_sparse, in_float64, is_logits, is_sparse
+from infobench.rows.inputs import (
+    Rows,
+    as_dense,
+    as_sparse,
+    in_float64,
+    is_logits,
+    is_smoothed,
+    is_sparse,
+)
 from infobench.search.brute import Brute
 from infobench.search.found import Found
 from infobench.search.heaps import NOBODY
@@ -42,6 +50,8 @@ class Index:
         recall: float = 1.0,
         tuned: Tuned | None = None,
     ) -> None:
+        if is_smoothed(rows) and algorithm not in ("auto", "brute"):
+            rows = as_dense(rows)
         self.divergence, self.count, self.dtype = divergence, rows.shape[0], rows.dtype
         self.distinct = Distinct(rows)
         self._is_sparse = is_sparse(rows)
@@ -69,6 +79,8 @@ class Index:
         most = min(k, rows.shape[0])
         if is_logits(queries) or is_logits(rows):
             found = by_tiles(Pairs(self.divergence, in_float64(queries), rows), most, limit)
+        elif is_smoothed(rows) or (is_smoothed(queries) and self._is_sparse):
+            found = self._method.search(in_float64(queries), most, limit, eps)
         else:
             if not (type(queries) is type(rows) is np.ndarray and queries.dtype == np.float64):
                 queries = (as_sparse if self._is_sparse else as_dense)(queries.astype(np.float64))

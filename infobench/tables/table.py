@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from infobench.kernels.arguments import one_of, whole_number
-from infobench.rows.inputs import is_sparse
+from infobench.rows.inputs import is_smoothed, is_sparse
 
 _LONGEST_QUOTE, _MOST_LISTED = 120, 10
 
@@ -114,6 +114,8 @@ class Table:
 
     def first_where(self, test: Any) -> tuple[int, int] | None:
         """The first cell for which `test`, a function of an array, is true."""
+        if is_smoothed(self.values):
+            return self.values.first_where(test)
         if not is_sparse(self.values):
             found = test(self.values)
             return divmod(int(found.argmax()), found.shape[1]) if found.any() else None

@@ -12,7 +12,7 @@ from infobench.rows.containers import (
     aligned,
     unwrapped,
 )
-from infobench.rows.inputs import Rows, alike, as_rows, is_logits, is_sparse
+from infobench.rows.inputs import Rows, alike, as_rows, is_implicit, is_sparse
 from infobench.tiles.blocks import fill_by_blocks, visit_blocks
 from infobench.tiles.tile import Tile
 from infobench.tiles.walk import over_tiles, tile_source, walk
@@ -32,7 +32,7 @@ def pairwise(
 
     Parameters
     ----------
-    X, Y : matrices, dense or scipy.sparse, or logits
+    X, Y : matrices, dense or scipy.sparse, logits or smoothed rows
         One point a row. Y defaults to X.
     divergence : str or Divergence
         Required.
@@ -72,11 +72,11 @@ def checked_sides(divergence: Divergence, X: Any, Y: Any) -> tuple[Rows, Rows]:
     """The arguments of `pairwise` as rows that are checked and `alike`."""
     X, Y = unwrapped(X, "X"), None if Y is X else Y
     divergence.domain.check_labels(X, "X")
-    left = right = as_rows(X, "X", logits=True)
+    left = right = as_rows(X, "X", implicit=True)
     if Y is not None:
         Y = aligned(X, Y, ("X", "Y"), axes=(-1,))
         divergence.domain.check_labels(Y, "Y")
-        left, right = alike(left, as_rows(Y, "Y", logits=True), ("X", "Y"))
+        left, right = alike(left, as_rows(Y, "Y", implicit=True), ("X", "Y"))
     divergence.check(left, "X")
     if right is not left:
         divergence.check(right, "Y")
@@ -137,7 +137,7 @@ def pdist(
             "infobench.pairwise gives both directions"
         )
     divergence.domain.check_labels(X, "X")
-    rows = as_rows(X, "X", logits=True)
+    rows = as_rows(X, "X", implicit=True)
     n = rows.shape[0]
     result = _destination(out, (n * (n - 1) // 2,), rows, rows)
     divergence.check(rows, "X")
@@ -175,7 +175,7 @@ def _destination(out: Any, shape: tuple[int, ...], X: Rows, Y: Rows) -> np.ndarr
         raise ValueError(f"out must be {X.dtype}, as the result is; got {out.dtype}")
     if not out.flags.writeable:
         raise ValueError("out is read-only")
-    stored = (x.source.values if is_logits(x) else x.data if is_sparse(x) else x for x in (X, Y))
+    stored = (x.buffer if is_implicit(x) else x.data if is_sparse(x) else x for x in (X, Y))
     if any(np.may_share_memory(out, array) for array in stored):
         raise ValueError("out overlaps an input, which it would overwrite")
     return out

@@ -9,11 +9,13 @@ from infobench.divergences.record import Divergence
 from infobench.kernels import costs
 from infobench.kernels.progress import paced_tasks
 from infobench.kernels.threads import spans
-from infobench.rows.inputs import Rows, as_sparse, is_logits, is_sparse
+from infobench.rows.inputs import Rows, as_sparse, is_implicit, is_logits, is_sparse
 from infobench.tiles.dense import DenseTiles, FactoredTiles
 from infobench.tiles.direct import DirectTiles
+from infobench.tiles.expanded import ExpandedTiles
 from infobench.tiles.logits import LogitTiles
-from infobench.tiles.sparse import SparseTiles
+from infobench.tiles.sparse_products import product_tiles
+from infobench.tiles.split import SplitRows
 from infobench.tiles.tile import Source, Tile
 
 # What tiles share is kept for one band of rows on each side: at most this size, and so many tiles.
@@ -27,6 +29,8 @@ def tile_source(divergence: Divergence, X: Rows, Y: Rows, in_place: bool = False
     """
     if is_logits(X) or is_logits(Y):
         return LogitTiles(divergence, X, Y, _whole_matrix)
+    if is_implicit(X) or is_implicit(Y):
+        return product_tiles(divergence, X, Y) or ExpandedTiles(divergence, X, Y, _whole_matrix)
     if divergence.own_matrix is not None:
         return DirectTiles(divergence, X, Y)
     if divergence.factor is not None:
@@ -34,7 +38,9 @@ def tile_source(divergence: Divergence, X: Rows, Y: Rows, in_place: bool = False
     if divergence.sparse_sum is None or not (is_sparse(X) or _mostly_zero(divergence, X, Y)):
         return DenseTiles(divergence, X, Y, in_place)
     left = as_sparse(X)
-    return SparseTiles(divergence, left, left if X is Y else as_sparse(Y))
+    right = left if X is Y else as_sparse(Y)
+    products = product_tiles(divergence, left, right)
+    return products or SplitRows(divergence, right, left.shape[0]).tiles(left)
 
 
 def _whole_matrix(divergence: Divergence, X: np.ndarray, Y: np.ndarray) -> np.ndarray:
