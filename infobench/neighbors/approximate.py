@@ -18,7 +18,7 @@ from infobench.search.filter import Filter
 from infobench.search.found import Found
 from infobench.search.lists import Cells, Lists
 from infobench.search.sketches import Basis, Sketches, basis_of
-from infobench.search.sparse_lifting import SparseLifting
+from infobench.search.sparse_lifting import SparseLifting, as_smoothed
 
 # Among fewer rows, the exact searches that tuning takes would be much of a whole graph.
 FEWEST_ROWS = 4096
@@ -32,6 +32,8 @@ class Approximation(Protocol):
 
     @property
     def learnt(self) -> Cells | Basis: ...
+
+    def takes(self, queries: Rows) -> bool: ...
 
     def efforts(self, k: int) -> range: ...
 
@@ -86,7 +88,7 @@ class Approximate:
 
     def search(self, queries: Rows, k: int, limit: float, eps: float) -> Found:
         effort = self._setting(k).effort if limit == math.inf else 0
-        if not (effort and self._approximation and type(queries) is type(self._rows)):
+        if not (effort and self._approximation and self._approximation.takes(queries)):
             return self._exact.search(queries, k, limit, eps)
         found = self._approximation.search(queries, k, effort)
         if len(again := _unsettled(found)):
@@ -141,9 +143,15 @@ class Approximate:
         rows = self._rows
         if type(rows) is np.ndarray:
             return self._exact.time(_BATCH, k) / _BATCH
-        filled = np.bincount(rows.indices) / rows.shape[0]
-        each = costs.SHARED_COORDINATE + costs.vector(self._divergence.term_cost)
-        return rows.shape[0] * (costs.SPARSE_ENTRY + each * float(np.square(filled).sum()))
+        # Each column is multiplied where both rows fill it, or for all pairs if that is cheaper.
+        shared = np.square(np.bincount(as_smoothed(rows).stored.indices) / rows.shape[0])
+        features = 1 if self._divergence.centred else 3.5  # seven in float32
+        by_column = np.minimum(
+            costs.SHARED_PRODUCT * shared, costs.vector(costs.MULTIPLY_ADD) * features
+        )
+        # A symmetric graph takes each pair once, and approximation must beat that too.
+        pairs = rows.shape[0] / (2 if self._divergence.symmetric else 1)
+        return pairs * (costs.SPARSE_ENTRY + float(by_column.sum()))
 
 
 def _unsettled(found: Found) -> np.ndarray:

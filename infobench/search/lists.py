@@ -13,6 +13,7 @@ from infobench.kernels import costs
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.threads import run_tasks, shares
 from infobench.rows.entries import take
+from infobench.rows.inputs import Rows
 from infobench.search.filter import Coded, Filter, keep_below, scan_limit
 from infobench.search.found import Found
 from infobench.search.heaps import NOBODY, offer_bound, sort_heaps
@@ -45,6 +46,9 @@ class Lists:
         self._starts = np.append(0, np.cumsum(sizes[sizes > 0]))
         self._centres = filter.code(take(cells.centres, np.flatnonzero(sizes)), 1)
         self._coded = filter.code(take(rows, self._order), 1)
+
+    def takes(self, queries: Rows) -> bool:
+        return type(queries) is np.ndarray
 
     def efforts(self, k: int) -> range:
         return range(1, len(self._starts))

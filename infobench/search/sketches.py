@@ -15,7 +15,7 @@ from infobench.kernels import costs
 from infobench.kernels.blas import single_threaded_blas
 from infobench.kernels.compile import kernel, readonly
 from infobench.kernels.threads import run_tasks, shares, spans
-from infobench.rows.inputs import Rows, row_spans
+from infobench.rows.inputs import Rows, on_one_background, row_spans
 from infobench.search.filter import Filter
 from infobench.search.found import Found
 from infobench.search.heaps import NOBODY, empty_heaps, offer, sort_heaps
@@ -23,7 +23,7 @@ from infobench.search.lifting import Lifted, Lifting
 from infobench.search.pairs import Pairs
 from infobench.search.ranking import first_by_codes
 from infobench.search.scan import HEIGHT
-from infobench.search.sparse_lifting import SparseLifted, SparseLifting
+from infobench.search.sparse_lifting import SparseLifted, SparseLifting, as_smoothed
 
 RANK = 128
 # Sketches see the most frequent columns, with at most so many features in all.
@@ -96,6 +96,9 @@ class Sketches:
         sketches = self._sketches(lifted, 1, np.concatenate(offsets))
         self._filter = Filter(_AsGiven(), sketches[:: len(sketches) // 64 + 1])
         self._coded = self._filter.code(sketches, 1)
+
+    def takes(self, queries: Rows) -> bool:
+        return on_one_background(queries, as_smoothed(self._rows)) is not None
 
     def efforts(self, k: int) -> range:
         return range(k, self._rows.shape[0])

@@ -1,18 +1,19 @@
-"""Sparse rows as sparse vectors whose inner product, with an offset, orders pairs nearly as D does.
+"""Sparse and smoothed rows as sparse vectors whose product, with an offset, orders pairs as D does.
 
-With a centred form, t(q, x) = t(q, 0) + t(0, x) + scale · (L(q) − L(0))·(R(x) − R(0)). With a
-spectrum, the features of 0 are 0 already.
+A spectrum gives that order nearly. The identity is that of `tiles/sparse_operands.py`: an entry's
+features are taken less those of its row's level, and two more columns make up for that.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from infobench.divergences.forms import Side, affine
 from infobench.divergences.record import Divergence
 from infobench.kernels.compile import readonly
 from infobench.kernels.threads import run_tasks
-from infobench.rows.entries import Entries, column_means
-from infobench.rows.inputs import Rows, is_sparse, row_sums
+from infobench.rows.inputs import Rows, is_smoothed, is_sparse, over_background, row_spans, row_sums
+from infobench.rows.smoothed import Smoothed
 from infobench.tiles.features import best_features
 
 _WAVES, _ENTRIES_PER_TASK = 3, 1 << 15
@@ -28,55 +29,80 @@ class SparseLifted(NamedTuple):
     offsets: np.ndarray
 
 
-class SparseLifting:
-    """`depth` is the number of features for each entry."""
+def as_smoothed(rows: Rows, background: np.ndarray | None = None) -> Smoothed:
+    return rows if is_smoothed(rows) else over_background(rows, background)
 
-    def __init__(self, divergence: Divergence, rows: Rows) -> None:
-        self.divergence, self.width, form = divergence, rows.shape[1], divergence.centred
-        if form is None:
-            self._waves = best_features((divergence.square or divergence).spectrum, _WAVES)
-            self.depth = self._waves.count
+
+class SparseLifting:
+    """`depth` is the number of features for each entry, and `width` that of the columns."""
+
+    def __init__(self, divergence: Divergence, rows: Smoothed) -> None:
+        self.divergence, self.width, self._background = (
+            divergence,
+            rows.shape[1] + 2,
+            rows.background,
+        )
+        if form := divergence.centred:
+            self._sides, self._scale = form.sides, form.scale
         else:
-            self._reference = divergence.domain.inner(column_means(rows))
-            self.depth = len(form.sides[0].features)
+            waves = best_features((divergence.square or divergence).spectrum, _WAVES)
+            side = Side(tuple(waves.waves), affine(float(waves.weights.sum())))
+            self._sides, self._scale = (side, side), -2.0
+        self.depth = len(self._sides[0].features)
+        with np.errstate(over="ignore", invalid="ignore"):
+            self._reference = float(rows.sum()) / len(rows) / rows.background_sum
 
     @classmethod
     def of(cls, divergence: Divergence, rows: Rows) -> SparseLifting | None:
         """None without a filter, with zeros that are poles, or with more columns than entries."""
         has_filter = divergence.centred or (divergence.square or divergence).spectrum
-        if not (is_sparse(rows) and has_filter and divergence.term) or divergence.factor:
+        if not ((is_sparse(rows) or is_smoothed(rows)) and has_filter and divergence.term):
             return None
-        has_poles = any(0 in poles for poles in divergence.poles)
-        return None if has_poles or rows.shape[1] > rows.nnz else cls(divergence, rows)
+        rows = as_smoothed(rows)
+        has_poles = any(0 in poles for poles in divergence.poles) and not rows.levels.all()
+        is_scalable = rows.background is None or (
+            divergence.is_homogeneous and rows.background.all()
+        )
+        if divergence.factor or has_poles or not is_scalable or rows.shape[1] > rows.stored.nnz:
+            return None
+        return cls(divergence, rows)
 
-    def lift(self, rows: Rows, position: int) -> SparseLifted:
+    def lift(self, given: Rows, position: int) -> SparseLifted:
         """Checked float64 rows as queries (0) or as rows to search (1). Overflows stay in."""
-        entries = Entries.of(rows)
-        features = np.empty((entries.size, self.depth), np.float32)
-        offsets = np.zeros(rows.shape[0])
+        rows = as_smoothed(given, self._background)
+        stored, whole = rows.stored, rows.background_sum
+        bounds, offsets = stored.indptr + 2 * np.arange(len(rows) + 1), np.zeros(len(rows))
+        features = np.empty((bounds[-1], self.depth), np.float32)
+        columns = np.empty(bounds[-1], np.uint32 if self.width < 2**32 else np.uint64)
 
         @np.errstate(all="ignore")
         def fill(span: slice) -> None:
-            bounds = entries.bounds[span.start : span.stop + 1]
-            stored = slice(bounds[0], bounds[-1])
-            features[stored], alone = self._parts(
-                entries.values[stored], entries.columns[stored], position
-            )
+            starts = stored.indptr[span.start : span.stop + 1]
+            own, starts = slice(starts[0], starts[-1]), starts - starts[0]
+            owners = np.arange(len(starts) - 1).repeat(np.diff(starts))
+            weights = 1.0 if self._background is None else self._background[stored.indices[own]]
+            bases = self._parts(rows.levels[span], position)
+            gaps = self._parts(stored.data[own] / weights, position) - bases[:, owners]
+            sums = np.array([row_sums(gap * weights, starts) for gap in gaps])
             if position:
-                offsets[span] = row_sums(alone, bounds - bounds[0])
+                scale, extras = 1.0, (whole * bases + sums, bases)
+                offsets[span] = extras[0][-1]
+            else:
+                scale, extras = self._scale, (bases, sums)
+            places = bounds[span.start] + np.arange(len(owners)) + 2 * owners + 2
+            columns[places] = stored.indices[own] + 2
+            for feature, gap in enumerate(gaps[: self.depth]):
+                features[places, feature] = gap * (scale * np.sqrt(weights))
+            for column, extra in enumerate(extras):
+                columns[bounds[span] + column] = column
+                features[bounds[span] + column] = scale * extra[: self.depth].T
 
-        run_tasks(fill, entries.tasks(_ENTRIES_PER_TASK))
-        return SparseLifted(readonly(features), *entries[1:], readonly(offsets))
+        run_tasks(fill, row_spans(stored.indptr, _ENTRIES_PER_TASK))
+        return SparseLifted(*map(readonly, (features, bounds, columns, offsets)))
 
-    def _parts(
-        self, values: np.ndarray, columns: np.ndarray, position: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The entries' features, with the scale on the queries' side, and their offsets."""
-        form, term = self.divergence.centred, self.divergence.term
-        if form is None:
-            features = self._waves.embed(values[:, None])
-            return features * (1 if position else -2), np.einsum("ij,ij->i", features, features)
-        assert term is not None
-        reference, zeros = self._reference[columns], np.zeros_like(values)
-        gaps = [f(values, reference) - f(zeros, reference) for f in form.sides[position].features]
-        return np.column_stack(gaps) * (1 if position else form.scale), term(zeros, values)
+    def _parts(self, entries: np.ndarray, position: int) -> np.ndarray:
+        """A line for each feature, and for rows to search one more for the offset."""
+        side = self._sides[position]
+        assert side.offset is not None
+        parts = (*side.features, side.offset) if position else side.features
+        return np.array([part(entries, self._reference) for part in parts])

@@ -29,11 +29,21 @@ def with_zeros(rows):
     return ib.normalize(np.where(rows > 1e-3, rows, 0))
 
 
+def smoothed(rows, has_background):
+    weights, totals = (
+        np.linspace(0.05, 0.6, 7).take(range(rows.shape[0]), mode="wrap"),
+        rows.sum(axis=0),
+    )
+    return ib.smooth(rows, weights, ib.normalize(totals + 0.01) if has_background else None)
+
+
 TABLES = {
     "topics": lambda: topic_shares(16_000 + FRESH, 48, 60),
     "zeros": lambda: with_zeros(topic_shares(16_000 + FRESH, 48, 60)),
     "unclustered": lambda: ib.datasets.dirichlet(30_000 + FRESH, 16, 0.3, random_state=0),
     "words": lambda: word_shares(8000 + FRESH, 1000, 100, 12),
+    "smoothed": lambda: smoothed(TABLES["words"](), False),
+    "background": lambda: smoothed(TABLES["words"](), True),
 }
 
 
@@ -86,6 +96,8 @@ def always_pays(monkeypatch):
         ("zeros", "jensenshannon"),
         *(("unclustered", name) for name in ("kl", "js")),
         *(("words", name) for name in ("js", "hellinger", "sqeuclidean", "triangular")),
+        *(("smoothed", name) for name in ("kl", "reverse:kl")),
+        *(("background", name) for name in ("kl", "js")),
     ],
 )
 def test_fresh_queries_get_the_recall_from_a_part_of_the_rows(always_pays, kind, name):
@@ -142,6 +154,13 @@ def test_a_pickle_learns_and_measures_nothing_again(always_pays, monkeypatch, ki
     assert loaded.recall_ == search.recall_ < 1
     for found in before:
         assert_same(loaded.kneighbors(queries, found[0].shape[1]), found)
+
+
+def test_smoothed_rows_take_sparse_and_dense_queries(always_pays):
+    search, queries = tuned("background", "kl"), table("words")[1]
+    matrix = ib.pairwise(queries, table("background")[0], "kl")
+    assert recall_of(search.kneighbors(queries), matrix) > 0.8  # they are unlike the rows
+    assert recall_of(search.kneighbors(queries[:20].toarray()), matrix[:20]) == 1
 
 
 def test_it_approximates_where_that_pays():
@@ -245,9 +264,15 @@ def test_all_lists_together_hold_the_exact_answer(name, kind, lists, count, seed
     np.testing.assert_allclose(found.values, np.sort(ib.pairwise(queries, rows, D))[:, :4], 1e-9)
 
 
-@pytest.mark.parametrize("name", ["sqhellinger", "sqeuclidean", "alpha:0.5", "beta:3"])
-def test_sparse_features_give_the_divergence_less_a_constant(name):
-    D, rows = ib.divergence(name), table("words")[0][:200]
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        *(("words", name) for name in ("sqhellinger", "sqeuclidean", "alpha:0.5", "beta:3")),
+        *((kind, name) for kind in ("smoothed", "background") for name in ("kl", "sqhellinger")),
+    ],
+)
+def test_sparse_features_give_the_divergence_less_a_constant(kind, name):
+    D, rows = ib.divergence(name), table(kind)[0][:200]
     lifting = SparseLifting.of(D, rows)
     left, right = (lifting.lift(rows, side) for side in (0, 1))
     F, G = (
