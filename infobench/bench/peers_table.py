@@ -18,14 +18,14 @@ type Measured = dict[str, dict[str, Any]]
 
 HEADLINES = {
     "pairwise_js[256-float64]": "Jensen–Shannon matrix",
-    "pairwise_js_sparse": "Jensen–Shannon matrix, sparse rows",
     "pairwise_product[kl-256-float64]": "KL matrix",
     "pairwise_product[kl-256-float32]": "KL matrix, float32",
     "pairwise_users_f[log-of-sum]": "Matrix of your own f-divergence",
-    "neighbors[kl-8]": "Exact KL neighbours, 8 bins",
     "neighbors[kl-128]": "Exact KL neighbours, 128 bins",
     "neighbors_among_few_long_rows[512x50257]": "Exact KL neighbours, few long rows",
     "neighbors_js": "Exact Jensen–Shannon neighbours",
+    "recall_beside_faiss[kl]": "KL neighbours at recall 0.95",
+    "pairwise_emd[8x8-blobs-1]": "Earth mover's matrix, 8 × 8 bins",
     "paired_logits[kl]": "KL from float32 logits, row by row",
     "kl_kmeans[d128-k64]": "KL k-means (theirs is Euclidean)",
     "read_100_mb[shares]": "Reading a 100 MB table",

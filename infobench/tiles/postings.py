@@ -58,8 +58,8 @@ def invert(
         slot = np.intp(_slot(table, column))
         table[slot] = column
         starts[slot + 2] += 1
-    for end in range(2, size + 2):
-        starts[end] += starts[end - 1]
+    for later in range(2, size + 2):
+        starts[later] += starts[later - 1]
     rows, listed = np.empty(len(columns), np.uint16), np.empty_like(features)
     for row in range(len(bounds) - 1):
         for at in range(np.uintp(bounds[row]), np.uintp(bounds[row + 1])):
