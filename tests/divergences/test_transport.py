@@ -1,7 +1,6 @@
 """The earth mover's distance against linear programming, exact arithmetic and its own duals."""
 
 import pickle
-import signal
 import threading
 from fractions import Fraction
 
@@ -248,7 +247,7 @@ def test_ctrl_c_stops_every_thread_within_its_pair(monkeypatch):
         finished.append(work[0]["pair"][0])
         if threading.current_thread() is threading.main_thread():
             heard.set()
-            signal.raise_signal(signal.SIGINT)
+            raise KeyboardInterrupt  # a real signal is ignored where the tests run in the background
         heard.wait(60)
         threading.Event().wait(0.01)
 

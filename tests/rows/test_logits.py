@@ -17,7 +17,6 @@ from scipy.special import log_softmax, softmax
 import infobench as ib
 from infobench.divergences import logit_pairs
 from infobench.divergences.catalogue import NAMED
-from infobench.tiles import logits as logit_tiles
 from tests import oracle
 from tests.oracle import assert_accurate, floor_of, mp
 from tests.samples import NEWCOMERS
@@ -229,7 +228,8 @@ def test_memory_does_not_grow_with_the_rows(tmp_path):
 @pytest.mark.parametrize("name", ["kl", "reverse:kl", "js", "renyi:2"])
 @pytest.mark.parametrize("T", [1.0, 0.01])
 def test_searches_distortion_and_many_tiles(name, T, monkeypatch):
-    monkeypatch.setattr(logit_tiles, "_LONGEST_SIDE", 25)
+    monkeypatch.setattr("infobench.tiles.direct._LONGEST_SIDE", 25)
+    monkeypatch.setattr("infobench.tiles.expanded._LONGEST_SIDE", 25)
     D, A = ib.divergence(name), 4 * np.random.default_rng(7).normal(size=(60, 6))
     A[40:50], A[50:] = A[:10], A[:10] + 1e-9 * A[10:20]
     X = ib.logits(A, T)
