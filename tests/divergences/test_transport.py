@@ -247,7 +247,7 @@ def test_ctrl_c_stops_every_thread_within_its_pair(monkeypatch):
         finished.append(work[0]["pair"][0])
         if threading.current_thread() is threading.main_thread():
             heard.set()
-            raise KeyboardInterrupt  # a real signal is ignored where the tests run in the background
+            raise KeyboardInterrupt  # background jobs ignore the real signal
         heard.wait(60)
         threading.Event().wait(0.01)
 
