@@ -105,9 +105,7 @@ class Brute:
         # Shorter lists cost less than looking for groups among them does.
         longest = 2 * k + 32 + int((costs.GROUPS_START / count + n / 2) / self.rates.per_term)
 
-        # Products settle ties only among the candidates that they see together.
-        by_products = len(parts) == 1 and self._ranks_by_products(filter.lifting, count, k)
-        rows = self._lifted if by_products else None
+        rows = self._lifted if self._ranks_by_products(filter.lifting, count, k) else None
 
         def rank_lists(block: slice) -> list[tuple[np.ndarray, np.ndarray]]:
             lifted = rows and filter.lifting.lift_all(queries[block], 0)
@@ -122,6 +120,11 @@ class Brute:
                 i, j = i[order], j[order]
             products = rows and lifted and Products(filter.lifting, lifted, rows)
             pairs = Pairs(self._divergence, queries[block], self._rows)
+            if products and len(lists) > 1:
+                # Products settle ties only among the candidates that they see together.
+                split = np.isin(i, np.concatenate([listed.crowded for listed in lists]))
+                own.tally(pairs.rank(i[split], j[split], own.values, own.ids))
+                i, j = i[~split], j[~split]
             own.tally(pairs.rank(i, j, own.values, own.ids, products, TOLERANCE[queries.dtype]))
             return [(listed.crowded + block.start, listed.marks) for listed in lists]
 
